@@ -1,0 +1,117 @@
+"""Dates in any spelling, as seconds since 1970.
+
+ISO 8601 is parsed by Polars. Any other spelling goes to dateutil, which reads nearly all of them
+but is slow: so the minutes and seconds are taken out first, and it sees each hour only once.
+"""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+from dateutil import parser, tz
+
+DAY = 86_400.0
+ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?$")
+CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?$", re.IGNORECASE)
+WHOLE_DATE = re.compile(
+    r"\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b|^(19|20)\d{6}(T?\d{6}|$| )"
+    r"|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d\D+\d\d",
+    re.IGNORECASE,
+)
+UNORDERED = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
+MINUTES = r":(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?"
+
+
+def is_date(cell: str) -> bool:
+    return any(_parse(cell, order) for order in orders_of(cell))
+
+
+def has_zone(cell: str) -> bool:
+    moments = (_parse(cell, order) for order in orders_of(cell))
+    return any(moment and moment.tzinfo for moment in moments)
+
+
+def orders_of(cell: str) -> list[str]:
+    """Return the orders of day, month and year in which people write a date of this shape."""
+    found = UNORDERED.search(cell)
+    if not found:
+        return ["ymd"]
+    if found[2] == ".":
+        return ["dmy"]
+    return ["dmy", "mdy", "ymd"] if found[2] == "-" and len(found[4]) == 2 else ["dmy", "mdy"]
+
+
+def settle_order(orders: list[str], blocks: Iterable[pl.Series]) -> list[str]:
+    """Read on until the dates leave one order standing. Return the orders that are left.
+
+    An order falls when it reads fewer dates than another, or when it puts weeks between two rows
+    that another puts on either side of one midnight.
+    """
+    last = pl.Series(dtype=pl.String)
+    for block in blocks:
+        cells = pl.concat([last, block.drop_nulls()])
+        last = cells.tail(1)
+        read = {order: to_seconds(cells, order) for order in orders}
+        failures = {order: np.isnan(seconds).sum() for order, seconds in read.items()}
+        orders = [order for order in orders if failures[order] == min(failures.values())]
+        steps = np.abs([np.diff(read[order]) for order in orders])
+        leaps = ((steps > 20 * DAY) & (steps.min(axis=0) < DAY)).any(axis=1)
+        orders = [order for order, leap in zip(orders, leaps, strict=True) if not leap] or orders
+        if len(orders) == 1:
+            break
+    return orders
+
+
+def to_seconds(cells: pl.Series, order: str) -> np.ndarray:
+    """Return NaN for what is no date. A date without a zone counts as UTC, whatever the host's."""
+    seconds = np.full(len(cells), np.nan)
+    if found := ISO.match(cells.drop_nulls().first() or ""):  # type: ignore[arg-type]
+        layout = f"%Y-%m-%d{found[1]}%H:%M:%S{'%.f' * bool(found[2])}{'%#z' * bool(found[3])}"
+        moments = cells.str.to_datetime(layout, time_unit="us", strict=False, cache=False)
+        seconds = moments.dt.epoch("us").to_numpy() / 1e6
+    rest = np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())
+    if rest.size:
+        seconds[rest] = _spelled_to_seconds(cells.gather(rest), order)
+    return seconds
+
+
+def _spelled_to_seconds(cells: pl.Series, order: str) -> np.ndarray:
+    hours = cells.str.replace(MINUTES, ":00")
+    spellings = hours.unique()
+    moments = (_parse(hour, order) for hour in spellings)
+    starts = [m and m.replace(tzinfo=m.tzinfo or UTC).timestamp() for m in moments]
+    start = hours.replace_strict(spellings, starts, return_dtype=pl.Float64).to_numpy()
+    minute, second, fraction = cells.str.extract_groups(MINUTES).struct.unnest().fill_null("0")
+    minutes, seconds, fractions = (
+        part.cast(pl.Float64, strict=False).to_numpy() for part in (minute, second, "0." + fraction)
+    )
+    valid = (minutes < 60) & (seconds <= 60)
+    return np.where(valid, start + 60 * minutes + seconds + fractions, np.nan)
+
+
+@lru_cache(maxsize=1024)
+def _parse(cell: str, order: str) -> datetime | None:
+    if len(cell) > 60 or not WHOLE_DATE.search(cell):
+        return None
+    if found := UNORDERED.search(cell):
+        # Rewritten year first, since dateutil quietly swaps a day and a month that do not fit.
+        order = "dmy" if order == "ymd" and len(found[4]) == 4 and found[2] == "." else order
+        part = dict(zip(order, (found[1], found[3], found[4]), strict=True))
+        year = parser.parserinfo().convertyear(int(part["y"]))
+        if int(part["m"]) > 12 or len(part["d"]) > 2:
+            return None
+        cell = cell.replace(found[0], f"{year}-{part['m']}-{part['d']}")
+    cell = re.sub(r"(GMT|UTC)(?=[-+]\d)", "", cell)  # dateutil reads GMT+1 as POSIX does: west
+    try:
+        moment = parser.parse(cell, default=datetime.min, tzinfos=_zone)
+        moment.utcoffset()
+    except (ValueError, OverflowError):
+        return None
+    return moment if moment.year > 1 else None
+
+
+def _zone(name: str | None, offset: int | None) -> tz.tzoffset | None:
+    return None if offset is None else tz.tzoffset(name, offset)

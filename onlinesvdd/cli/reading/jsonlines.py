@@ -1,0 +1,76 @@
+"""JSON Lines: one object a line, whose keys may come and go."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from onlinesvdd.cli.reading.cells import Cells, flatten
+
+FEW_LINES = 50  # the standard library is quicker than Polars on so few
+
+
+class JsonLines:
+    first_line = 1
+    separator = None
+
+    def split(self, text: str, line: int) -> Cells:
+        """Split whole lines, the first of which has the number `line`."""
+        count = text.count("\n")
+        if count > FEW_LINES and (frame := _read_regular(text, count)) is not None:
+            return Cells(frame, np.arange(line, line + count), fixed_columns=False)
+        rows, numbers, skipped = [], [], []
+        for number, one in enumerate(text.split("\n"), line):
+            if (row := read_object(one)) is not None:
+                rows.append(row)
+                numbers.append(number)
+            elif one.strip():
+                skipped.append((number, "it is not a JSON object"))
+        names = dict.fromkeys(name for row in rows for name in row)
+        frame = pl.DataFrame([_column(name, [row.get(name) for row in rows]) for name in names])
+        lines = np.array(numbers if names else [], np.int64)
+        return Cells(frame, lines, skipped, fixed_columns=False)
+
+
+def read_object(line: str) -> dict[str, Any] | None:
+    """Return the fields of a line by their dotted names, or None if it is no JSON object."""
+    try:
+        value = json.loads(line)
+        return dict(_fields(value, "")) if isinstance(value, dict) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _fields(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _fields(value, f"{prefix}{name}.")
+        else:
+            yield _encodable(prefix + name), None if isinstance(value, list) else value
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    if all(value is None or type(value) is float for value in values):
+        return pl.Series(name, values, pl.Float64)
+    return pl.Series(name, [v if v is None else _encodable(str(v)) for v in values], pl.String)
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()  # JSON can hold half a character
+
+
+def _read_regular(text: str, count: int) -> pl.DataFrame | None:
+    # Looking at every line for new keys triples the time, so first try the keys of the top lines.
+    for looked_at in (FEW_LINES, None):
+        try:
+            nested = pl.read_ndjson(text.encode(), infer_schema_length=looked_at)
+            frame = flatten(nested)
+        except pl.exceptions.PolarsError:
+            continue
+        full = not any(column.has_nulls() for column in frame)
+        saw_all = looked_at is None or (full and text.count('":') == count * frame.width)
+        if frame.height == count and saw_all:
+            return frame
+    return None

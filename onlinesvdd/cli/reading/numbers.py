@@ -1,0 +1,117 @@
+"""Numbers as people write them: decimal commas, grouped thousands, stray words."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from onlinesvdd.cli.console import InputError
+from onlinesvdd.cli.reading.cells import as_text
+
+# What loggers and spreadsheets write in place of a reading.
+NO_READING = (
+    r"(?i)^(?:#.*|[-?*.]+|n/?a|n\.a\.|[-+]?nan|[-+]?inf(?:inity)?|null|none|nil|missing"
+    r"|bad.*|err(?:or)?|no data|offline|unavailable|unknown|.*timeout|.*fail(?:ed)?)$"
+)
+# A number that can be read in one way only, by its decimal mark.
+DECIMAL = {
+    mark: rf"^[-+]?(?:\d{{1,3}}(?:[{other}]\d{{3}})+|\d*)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?$"
+    for mark, other in (".,", ",.")
+}
+EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 may be just over one, or over a thousand
+GROUPING = r"(\d)[ '\u2019](\d{3})"
+SWITCH = {"true": "1", "false": "0"}
+EVIDENCE_ROWS = 500
+
+
+def is_number(cell: str) -> bool:
+    bare = re.sub(r"[\s']", "", cell)
+    return any(map(str.isdigit, bare)) and any(re.match(p, bare) for p in DECIMAL.values())
+
+
+class NumberReader:
+    """Reads the columns of one table, whose plain cases show what `1,234` means in it."""
+
+    def __init__(self, decimal: str | None, commas_likely: bool) -> None:
+        self.marks = {decimal} if decimal else set()
+        self.given = decimal is not None
+        self.commas_likely = commas_likely
+
+    def observe(self, frame: pl.DataFrame) -> None:
+        """Note the decimal marks at the top of a block."""
+        texts = frame.head(EVIDENCE_ROWS).select(pl.col(pl.String))
+        if texts.width:
+            self._observe(_tidy(pl.concat(texts.get_columns())))
+
+    def read(self, column: pl.Series, lines: np.ndarray) -> tuple[np.ndarray, pl.Series]:
+        """Return the values, NaN where there is none, and the rows' text that is no number."""
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            values = column.cast(pl.Float64).to_numpy()
+            infinite = np.isinf(values)
+            return np.where(infinite, np.nan, values), pl.Series(
+                ["inf"] * infinite.sum(), dtype=pl.String
+            )
+        text = column if column.dtype == pl.String else as_text(column)
+        values = self._read_plain(text)
+        odd = np.flatnonzero(~np.isfinite(values) & text.is_not_null().to_numpy())
+        if not odd.size:
+            return values, text.clear()
+        cells = text.gather(odd)
+        values[odd] = self._read_odd(cells, lines[odd])
+        return values, as_text(cells.filter(np.isnan(values[odd]))).drop_nulls()
+
+    def _read_plain(self, text: pl.Series) -> np.ndarray:
+        if self.marks == {","}:
+            text = text.set(text.str.contains(".", literal=True), None)
+        if "," in self.marks:
+            text = text.str.replace(",", ".", literal=True)
+        values = text.cast(pl.Float64, strict=False)
+        if values.null_count() > text.null_count():
+            values = text.str.strip_chars().cast(pl.Float64, strict=False)
+        return values.to_numpy(writable=True)
+
+    def _read_odd(self, cells: pl.Series, lines: np.ndarray) -> np.ndarray:
+        spellings = cells.unique(maintain_order=True)  # a text column has few
+        text = _tidy(spellings)
+        self._observe(text)
+        unclear = text.str.contains(EITHER) & text.str.contains(",", literal=True)
+        if unclear.any() and not self.marks and not self.commas_likely:
+            cell = spellings.filter(unclear)[0]
+            raise InputError(
+                f"Line {lines[cells.index_of(cell)]}: the comma of {cell!r} in {cells.name} may "
+                "mark decimals or thousands. Give --decimal comma or --decimal point."
+            )
+        cell, either = pl.col(text.name), pl.col(text.name).str.contains(EITHER)
+        by_point = cell.str.replace_all(",", "", literal=True)
+        by_comma = cell.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+        if len(self.marks) == 1:
+            settled = by_point if "." in self.marks else by_comma
+        else:
+            settled = cell.str.replace(",", ".", literal=True)
+        number = (
+            pl.when(either)
+            .then(settled)
+            .when(cell.str.contains(DECIMAL["."]))
+            .then(by_point)
+            .when(cell.str.contains(DECIMAL[","]))
+            .then(by_comma)
+        )
+        values = text.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
+        found = cells.replace_strict(spellings, values, return_dtype=pl.Float64).to_numpy()
+        return np.where(np.isfinite(found), found, np.nan)
+
+    def _observe(self, text: pl.Series) -> None:
+        if self.given:
+            return
+        text = text.filter(text.str.contains(r"\d"))
+        point, comma = (text.str.contains(DECIMAL[mark]) for mark in ".,")
+        # Two groups alone are no evidence: 1.234.567 may be an address or a part number.
+        for mark, only in ((".", point & ~comma), (",", comma & ~point)):
+            if (only & text.str.contains(mark, literal=True)).any():
+                self.marks.add(mark)
+
+
+def _tidy(cells: pl.Series) -> pl.Series:
+    text = cells.rename("cell").str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = text.str.replace("\u2212", "-", literal=True).replace(SWITCH)
+    return text.str.replace_all(GROUPING, "$1$2").str.replace_all(GROUPING, "$1$2")

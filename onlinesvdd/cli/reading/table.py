@@ -1,0 +1,292 @@
+"""Give each column its role, and turn blocks of cells into blocks of numbers."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+import polars as pl
+
+from onlinesvdd.cli.clock import Clock
+from onlinesvdd.cli.console import InputError, listing
+from onlinesvdd.cli.options import Columns
+from onlinesvdd.cli.reading.cells import Cells, as_text
+from onlinesvdd.cli.reading.numbers import NO_READING, NumberReader
+from onlinesvdd.cli.reading.source import Source
+from onlinesvdd.cli.reading.times import (
+    TIME_NAME,
+    TimeColumn,
+    counts_time,
+    describe_time,
+    find_time,
+    settle_dates,
+)
+
+ROW_NUMBER = re.compile(r"(?i)^(#|id|index|row|seq|no\.?|unnamed: 0|__index_level_\d+__)$")
+TOTALS = re.compile(r"(?i)((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$")
+MOST_COLUMNS = 10_000
+STRAY_LINES = 3
+
+
+@dataclass
+class Block:
+    lines: np.ndarray
+    numbers: dict[str, np.ndarray]  # every column that may be a sensor; NaN is "not measured"
+    times: np.ndarray | None = None  # seconds
+    keys: pl.Series | None = None
+    skipped: list[tuple[int, str]] = field(default_factory=list)
+    unfinished: bool = False
+    done: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def after(self, count: int) -> "Block":
+        """Return the block without its first `count` rows, and the lines skipped among them."""
+        if not count:
+            return self
+        last = self.lines[count - 1] if count <= len(self) else np.inf
+        return Block(
+            self.lines[count:],
+            {name: values[count:] for name, values in self.numbers.items()},
+            None if self.times is None else self.times[count:],
+            None if self.keys is None else self.keys[count:],
+            [(line, reason) for line, reason in self.skipped if line > last],
+            self.unfinished and count < len(self),
+            self.done,
+        )
+
+
+def fold(name: str) -> str:
+    """Return what two spellings of one column's name have in common."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+class Table:
+    """One pass over a source. The first rows settle the time and the key.
+
+    A column becomes a sensor once it has held more numbers than words, so one that starts empty
+    or "Bad" joins when its readings begin.
+    """
+
+    def __init__(self, source: Source, wanted: Columns, say: Callable[[str], None]) -> None:
+        self.source, self.wanted, self.say = source, wanted, say
+        self.names: list[str] = []  # of the first rows
+        self.fixed_columns = True
+        self.time: TimeColumn | None = None
+        self.key: str | None = None
+        self.sensors: list[str] = []
+        self.unread: Counter[str] = Counter()  # cells that are no number, by column
+        self.unread_example: dict[str, str] = {}
+        self.untimed = 0
+        self.usual_order: str | None = None
+        self._lead: Counter[str] = Counter()  # numbers less words, by column
+        self._last_time = np.nan
+
+    @property
+    def clock(self) -> Clock:
+        return self.time.clock if self.time else Clock.ROWS
+
+    def blocks(self) -> Iterator[Block]:
+        for cells, done in self.source.blocks():
+            cells = cells.where(_filled(cells.frame))
+            if cells.fixed_columns and not self.wanted.key:
+                cells = _without_totals(cells)
+            if self._lacks_named_columns(cells):
+                cells.skipped += [(line, "it lacks the time or the key") for line in cells.lines]
+                cells = Cells(skipped=cells.skipped)
+            if not self.source.live and len(cells.skipped) > max(len(cells.lines), 10):
+                line, reason = cells.skipped[0]
+                raise InputError(f"Line {line} and most after it do not fit the table: {reason}.")
+            block = self._read(cells) if len(cells.lines) else Block(cells.lines, {})
+            block.skipped, block.done = sorted(cells.skipped), done
+            yield block
+
+    def _lacks_named_columns(self, cells: Cells) -> bool:
+        """Return whether a live feed opens with stray messages. Past a few, the option is wrong."""
+        if self.names or cells.fixed_columns or not self.source.live:
+            return False
+        named = ",".join(filter(None, (self.wanted.time, self.wanted.key))).split(",")
+        lacking = set(map(fold, filter(None, named))) - set(map(fold, cells.frame.columns))
+        return bool(lacking) and cells.lines.max(initial=0) <= STRAY_LINES
+
+    def _read(self, cells: Cells) -> Block:
+        first = not self.names
+        if first:
+            self._settle(cells)
+        else:
+            self._numbers.observe(cells.frame.drop(self._reserved, strict=False))
+        times, keys = self._read_times(cells), self._read_keys(cells)
+        keep = np.ones(len(cells.lines), bool) if times is None else ~np.isnan(times)
+        if keys is not None:
+            keep &= keys.is_not_null().to_numpy()
+            keys = keys.filter(keep)
+        cells, times = cells.where(keep), None if times is None else times[keep]
+        known = len(self.sensors)
+        numbers = {
+            name: self._read_sensor(cells.frame[name], cells.lines)
+            for name in cells.frame.columns
+            if self._may_be_sensor(name)
+        }
+        block = Block(cells.lines, numbers, times, keys, unfinished=cells.unfinished)
+        if first:
+            self._refuse_newest_first(block)
+            self._introduce()
+        elif len(self.sensors) > known:
+            self.say(f"New sensors from line {cells.lines[0]} on: {listing(self.sensors[known:])}")
+        return block
+
+    def _settle(self, cells: Cells) -> None:
+        wanted = self.wanted
+        self.names, self.fixed_columns = cells.frame.columns, cells.fixed_columns
+        self.key = self._find(wanted.key, "--key") if wanted.key else None
+        self._chosen = self._find_all(wanted.columns, "--columns")
+        self._ignored = self._find_all(wanted.ignore, "--ignore")
+        self._reserved = [self.key] if self.key else []
+        self._numbers = NumberReader(wanted.decimal, commas_likely=self.source.separator == ";")
+        self._numbers.observe(cells.frame.drop(self._reserved))
+        if wanted.time:
+            names = [self._find(name, "--time") for name in self._split(wanted.time)[:2]]
+            self.time = describe_time(cells, names, self._numbers)
+        else:
+            free = [n for n in self.names if n != self.key and fold(n) not in self._ignored]
+            self.time = find_time(cells, free, self._numbers)
+        if self.time and self.time.order:
+            ahead = [cells] if self.source.live else (cells for cells, _ in self.source.blocks())
+            settle_dates(self.time, cells, ahead, wanted.dates, self.usual_order)
+        self._reserved += self.time.names if self.time else []
+        self._other_times = [n for n in self.names if counts_time(cells, n, self._numbers)]
+
+    def _split(self, text: str) -> list[str]:
+        """Split a list of names at its commas, but for those inside a column's name."""
+        parts, known, names = text.split(","), set(map(fold, self.names)), []
+        while parts:
+            longest = (n for n in range(len(parts), 1, -1) if fold(",".join(parts[:n])) in known)
+            count = next(longest, 1)
+            names.append(",".join(parts[:count]))
+            parts = parts[count:]
+        return [name for name in names if name.strip()]
+
+    def _find(self, name: str, option: str) -> str:
+        for column in sorted(self.names, key=lambda column: column != name.strip()):
+            if fold(column) == fold(name):
+                return column
+        raise InputError(f"{option}: there is no column {name!r}. Found: {listing(self.names)}.")
+
+    def _find_all(self, text: str | None, option: str) -> set[str]:
+        names = self._split(text or "")
+        if self.fixed_columns:
+            names = [self._find(name, option) for name in names]
+        elif unseen := [name for name in names if fold(name) not in map(fold, self.names)]:
+            self.say(f"{option}: the first rows have no {listing(unseen)}")
+        return set(map(fold, names))
+
+    def _may_be_sensor(self, name: str) -> bool:
+        if name in self._reserved or fold(name) in self._ignored:
+            return False
+        if self._chosen:
+            return fold(name) in self._chosen
+        is_time = name in self._other_times if name in self.names else TIME_NAME.search(name)
+        return not (is_time or ROW_NUMBER.match(name))
+
+    def _read_times(self, cells: Cells) -> np.ndarray | None:
+        if self.time is None:
+            return None
+        text = self.time.cells(cells.frame)
+        times = self.time.seconds(text, cells.lines, self._numbers)
+        for row in np.flatnonzero(np.isnan(times)).tolist():
+            before = times[row - 1] if row else np.nan
+            self._last_time = self._last_time if np.isnan(before) else before
+            if text[row] is None and not np.isnan(self._last_time):
+                times[row] = self._last_time
+                self.untimed += 1
+            else:
+                reason = f"{str(text[row])[:40]!r} is not a time" if text[row] else "it has no time"
+                cells.skipped.append((int(cells.lines[row]), reason))
+        self._last_time = self._last_time if np.isnan(times[-1]) else times[-1]
+        return times
+
+    def _read_keys(self, cells: Cells) -> pl.Series | None:
+        if self.key is None:
+            return None
+        column = cells.frame.get_column(self.key, default=pl.Series([None] * len(cells.lines)))
+        keys = as_text(column)
+        if column.dtype.is_float():
+            keys = keys.str.strip_suffix(".0")
+        told = {line for line, _ in cells.skipped}
+        keyless = set(cells.lines[keys.is_null().to_numpy()].tolist()) - told
+        cells.skipped += [(line, f"it has no {self.key}") for line in keyless]
+        return keys
+
+    def _read_sensor(self, column: pl.Series, lines: np.ndarray) -> np.ndarray:
+        name = column.name
+        values, unread = self._numbers.read(column, lines)
+        if len(unread):
+            self.unread[name] += len(unread)
+            self.unread_example.setdefault(name, unread[0][:40])
+        if name not in self.sensors:
+            words = 0 if self._chosen else (~unread.str.contains(NO_READING)).sum()
+            self._lead[name] += int(np.count_nonzero(~np.isnan(values))) - int(words)
+            if self._lead[name] > 0:
+                self.sensors.append(name)
+            if len(self._lead) > MOST_COLUMNS:
+                raise InputError(f"There are over {MOST_COLUMNS:,} columns. Give --columns.")
+        return values
+
+    def _refuse_newest_first(self, block: Block) -> None:
+        if block.times is None:
+            return
+        steps = np.diff(block.times)
+        if block.keys is not None:
+            by_key = pl.DataFrame({"key": block.keys, "time": block.times})
+            steps = by_key.select(pl.col("time").diff().over("key"))["time"].to_numpy()
+        if (steps < 0).sum() > max(4 * (steps > 0).sum(), 10):
+            raise InputError(
+                f"Time runs backwards from line {block.lines[0]} on. Sort the rows oldest first."
+            )
+
+    def _introduce(self) -> None:
+        if self.time:
+            self.say(f"Time: {' and '.join(self.time.names)} ({self.time.meaning})")
+        else:
+            self.say("Time: no column found, so rows are counted from 0")
+        if self.key:
+            self.say(f"Key: {self.key}")
+        self.say(f"Sensors: {', '.join(self.sensors) or 'none yet'}")
+        unused = [name not in self.sensors + self._reserved for name in self.names]
+        if left := [f"{name} ({self._why_unused(name)})" for name in compress(self.names, unused)]:
+            self.say(f"Left out: {', '.join(left)}")
+
+    def _why_unused(self, name: str) -> str:
+        if self._may_be_sensor(name):
+            return "text" if self._lead[name] < 0 else "no numbers so far"
+        if fold(name) in self._ignored:
+            return "ignored"
+        return "not in --columns" if self._chosen else "a counter"
+
+
+def _without_totals(cells: Cells) -> Cells:
+    """Skip the lines at the end whose first cell sums up the rest, as in a spreadsheet."""
+    keep = np.ones(len(cells.lines), bool)
+    for row in reversed(range(1, len(keep))):
+        label = next(str(cell).strip() for cell in cells.frame.row(row) if cell not in (None, ""))
+        if not TOTALS.match(label) or label in cells.frame.row(0):
+            break
+        keep[row] = False
+        cells.skipped.append((int(cells.lines[row]), f"it holds the {label!r} of the table"))
+    return cells.where(keep)
+
+
+def _filled(frame: pl.DataFrame) -> np.ndarray:
+    """Return which rows have anything in them."""
+    filled = np.zeros(frame.height, bool)
+    for column in frame:
+        filled |= (
+            (as_text(column) if column.dtype == pl.String else column).is_not_null().to_numpy()
+        )
+        if filled.all():
+            break
+    return filled

@@ -1,0 +1,211 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from onlinesvdd.cli.clock import Clock
+from onlinesvdd.cli.console import InputError
+from onlinesvdd.cli.consumed import Mark, find_seen, fingerprints
+from onlinesvdd.cli.options import Columns
+from onlinesvdd.cli.reading import source
+from onlinesvdd.cli.reading.table import Table
+from tests.cli import tables
+from tests.cli.tables import SENSORS, SPELLINGS, csv, table
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="log.csv", encoding="utf-8-sig", **wanted):
+        said = []
+        path = tables.write(tmp_path, name, content)
+        reader = Table(source.Source(path, encoding, lambda: False), Columns(**wanted), said.append)
+        blocks = list(reader.blocks())
+        full = [block for block in blocks if len(block)]
+        return SimpleNamespace(
+            table=reader,
+            blocks=blocks,
+            said="\n".join(said),
+            skipped=[line for block in blocks for line, _ in block.skipped],
+            times=reader.time and np.concatenate([block.times for block in full]),
+            keys=reader.key and [key for block in full for key in block.keys],
+            values={
+                name.lower(): np.concatenate(
+                    [block.numbers.get(name, np.full(len(block), np.nan)) for block in full]
+                )
+                for name in reader.sensors
+            },
+        )
+
+    return read
+
+
+@pytest.fixture(params=[4 << 20, 1500], ids=["one block", "many blocks"])
+def any_blocks(request, monkeypatch):
+    monkeypatch.setattr(source, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(source, "BLOCK_CELLS", request.param // 50)
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_every_spelling_gives_the_same_table(read, any_blocks, name):
+    frame = table()
+    got = read(SPELLINGS[name](frame), name)
+    assert sorted(got.values) == SENSORS
+    for sensor in SENSORS:
+        assert_array_equal(got.values[sensor], frame[sensor])
+    assert_allclose(got.times, tables.seconds(frame), rtol=0, atol=1e-6)
+    assert got.skipped == ([302] if name == "totals.csv" else [])
+
+
+def test_stray_words_are_counted_and_the_column_keeps_working(read, any_blocks):
+    frame = table().astype({"flow": object})
+    frame.loc[[0, 7, 200, 201, 250], "flow"] = ["Bad", "#N/A", "inf", None, "approx 3"]
+    got = read(csv(frame))
+    assert np.flatnonzero(np.isnan(got.values["flow"])).tolist() == [0, 7, 200, 201, 250]
+    assert got.table.unread == {"flow": 4}
+
+
+def test_a_sensor_that_starts_late_joins_in(read, any_blocks):
+    frame = table().astype({"flow": object, "rpm": object})
+    frame.loc[:199, "flow"], frame.loc[:199, "rpm"] = "Bad", None
+    got = read(csv(frame))
+    for name in ("flow", "rpm"):
+        assert_array_equal(got.values[name][200:], table()[name][200:])
+
+
+def test_it_says_what_it_uses_and_leaves_out(read):
+    notes = ["fine", "12", "noisy"] * 100
+    got = read(csv(table().assign(note=notes, label=0, id=range(300))), ignore="LABEL")
+    assert got.said.splitlines() == [
+        "Time: time (dates)",
+        "Sensors: flow, pressure, rpm",
+        "Left out: note (text), label (ignored), id (a counter)",
+    ]
+
+
+def test_names_may_hold_commas_and_repeat(read):
+    text = "T, C;P, bar;x;x\n1,5;2,5;1;2\n1,7;2,8;3;4\n"
+    assert list(read(text).values) == ["t, c", "p, bar", "x", "x (4)"]
+    assert list(read(text, columns="T, C,x").values) == ["t, c", "x"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1.5,2\n2.5,3\n", {"column 1": [1.5, 2.5], "column 2": [2, 3]}),
+        ("21.5\n\n22\n", {"column 1": [21.5, 22]}),
+        ("0,1\n1.5,2\n2.5,3\n", {"0": [1.5, 2.5], "1": [2, 3]}),
+        (",a\n0,1.5\n1,2.5\n", {"a": [1.5, 2.5]}),
+        ("time,101,102\n2024-01-01,1,2\n2024-01-02,3,4\n", {"101": [1, 3], "102": [2, 4]}),
+        ('"a\n[m]",b\n1,2\n', {"a [m]": [1], "b": [2]}),
+        ("T,on\n21,TRUE\n22,false\n", {"t": [21, 22], "on": [1, 0]}),
+        ("a;b\n1,234;2\n1,235;3\n", {"a": [1.234, 1.235], "b": [2, 3]}),
+        ('a,b\n"1,234",0.5\n"1,235",3\n', {"a": [1234, 1235], "b": [0.5, 3]}),
+        ('{"a":{"b":1},"c":true}\n{"a":{"b":2},"d":[1]}\n', {"a.b": [1, 2], "c": [1, np.nan]}),
+    ],
+)
+def test_small_tables(read, text, expected):
+    np.testing.assert_equal(read(text).values, expected)
+
+
+@pytest.mark.parametrize(
+    ("late", "name", "value"),
+    [('{"a":1,"b":7}', "b", 7), ('{"a":1.5}', "a", 1.5), ('{"a":"2.5"}', "a", 2.5)],
+)
+def test_json_may_change_its_keys_and_types_late(read, late, name, value):
+    assert read('{"a":1}\n' * 500 + late + "\n").values[name][-1] == value
+
+
+def test_malformed_lines_are_skipped_by_number(read, any_blocks):
+    lines = csv(table()).splitlines()
+    lines[100], lines[150], lines[200] = "2024-03-15,1", lines[150] + ",9", 'oops,"1,2,3'
+    lines[250] = "never" + lines[250][19:]
+    got = read("\n".join(lines))
+    assert got.skipped == [101, 151, 201, 251]
+    assert_array_equal(got.values["rpm"], table()["rpm"].drop([99, 149, 199, 249]))
+
+
+def test_a_short_line_is_not_hidden_by_a_long_one(read):
+    assert read("a,b\n" + "1,2\n" * 5 + "3\n4,5,6\n").skipped == [7, 8]
+
+
+def test_malformed_json_lines_are_skipped_by_number(read):
+    lines = tables.json_lines(table()).splitlines()
+    lines[0], lines[99], lines[150] = "hello", lines[99][:30], "[1, 2]"
+    assert read("\n".join(lines)).skipped == [1, 100, 151]
+
+
+def test_an_empty_time_repeats_the_last(read):
+    got = read("time,a\n5,1\n,2\n,3\n8,4\n")
+    assert got.times.tolist() == [5, 5, 5, 8]
+    assert got.table.clock is Clock.SECONDS
+
+
+def test_keys_stay_text(read):
+    assert read("m,a\n007,1\n7,2\n,3\n", key="M").keys == ["007", "7"]
+
+
+def test_midnight_tells_day_from_month(read, any_blocks):
+    frame = table(start="2024-03-04 23:56:00")
+    for layout in ("%d/%m/%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S", "%y-%m-%d %H:%M:%S"):
+        assert_array_equal(read(csv(frame, date_format=layout)).times, tables.seconds(frame))
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert read("time,a\n02/01/1970,1\n", dates="dmy").times == [86400]
+    assert read("time,a\n01/02/1970,1\n", dates="mdy").times == [86400]
+    assert read("a\tb\n1,234\t1\n", decimal=",").values["a"] == [1.234]
+    assert read("a\tb\n1,234\t1\n", decimal=".").values["a"] == [1234]
+    assert read("a,b\n1,2\n".encode("utf-16"), encoding="utf-16").values["b"] == [2]
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted", "message"),
+    [
+        ("Title\ntime,a\n01/02/2024 10:00,1\n", {}, "Line 3.*'01/02/2024 10:00'.*--dates dmy"),
+        ("a\tb\n1\t1\n1,234\t1\n", {}, "Line 3.*'1,234'.*--decimal"),
+        ("time,a\n2024-01-01,1,5\n2024-01-02,2,5\n", {}, "Line 1 names 2 columns"),
+        ("value\n1,5\n2,5\n", {}, "Line 1 names 1 column"),
+        (csv(table()[::-1]), {}, "Time runs backwards"),
+        ("a,b\n1,2\n", {"time": "when"}, "--time.*'when'.*a, b"),
+        ("a,b\nx,2\n", {"time": "a"}, "Line 2: 'x'"),
+        ("a,b\n1,2\n", {"ignore": "a,c"}, "--ignore.*'c'"),
+        ("a,b\n", {}, "no rows of numbers"),
+        ("time,a\n1,2\n".encode("utf-16"), {}, "--encoding utf-16"),
+        (b"PK\x03\x04\x14\x00", {}, "workbook"),
+        (b"PAR1 and no more", {}, "Cannot read"),
+        ('[\n {"a": 1},\n {"a": 2}\n]\n', {}, "one JSON document"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_is_named(read, content, wanted, message):
+    with pytest.raises(InputError, match=message):
+        read(content, **wanted)
+
+
+def mark_of(blocks):
+    mark = Mark()
+    for block in blocks:
+        mark.extend(fingerprints(block), block.unfinished)
+    return mark
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "reversed.csv", "objects.jsonl", "table.parquet"])
+def test_a_file_that_starts_with_the_marked_rows_is_known(read, any_blocks, name):
+    mark = mark_of(read(csv(table()[:170])).blocks)
+    assert find_seen(read(SPELLINGS[name](table()), name).blocks, [mark]).rows == 170
+
+
+def test_other_rows_are_not_taken_for_the_marked_ones(read, any_blocks):
+    frame = table()
+    mark = mark_of(read(csv(frame[:170])).blocks)
+    edited = frame.copy()
+    edited.loc[169, "rpm"] += 0.001
+    swapped = frame.rename(columns={"flow": "rpm", "rpm": "flow"})
+    for other in (edited, swapped, frame[:169], frame[1:], table(start="2025-01-01")):
+        assert find_seen(read(csv(other)).blocks, [mark]) is None
+
+
+def test_a_last_line_that_was_half_written_does_not_hide_the_rest(read):
+    mark = mark_of(read(csv(table()[:170])[:-4]).blocks)
+    assert find_seen(read(csv(table())).blocks, [mark]).rows == 170
