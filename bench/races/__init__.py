@@ -1,0 +1,1 @@
+"""Each module has `races()`, which yields what `python -m bench` times."""

@@ -1,0 +1,178 @@
+"""The smallest ball around the window, stated as a box QP."""
+
+import math
+
+from onlinesvdd._core.box_qp import BoxQP
+from onlinesvdd._core.jit import jit
+from onlinesvdd._core.kernels import LINEAR, RBF, Kernel
+from onlinesvdd._core.model import Model
+from onlinesvdd._core.simd import dot
+from onlinesvdd._core.struct import struct
+from onlinesvdd._core.window import Window
+
+TOLERANCE = 1e-11  # on the KKT residual, relative to the squared radius
+SMALLEST_RADIUS = 1e-12  # keeps scores finite when the window is one point repeated
+UNDERFLOW = 1e-100  # a smaller kernel sum has lost terms
+LARGEST = 1e300
+JUST_OUTSIDE = 1 + 2.0**-52
+
+
+@struct
+class Ball(Model):
+    """The solver's weights are alpha times `qp.total`, so a point's cap is its own weight and
+    stays put while the window's total changes.
+    """
+
+    qp: BoxQP
+    nu: float  # 0 for the hard ball
+    cost: float  # replaces nu unless 0
+
+    center_norm2: float
+    mu: float
+    radius2: float
+    boundary_width: float  # a decision this small is rounding
+    log_radius: float  # -ln(rho), for radial kernels
+
+    def __init__(
+        self,
+        window: Window,
+        kernel: Kernel,
+        *,
+        scales: bool,
+        tunes_gamma: bool,
+        nu: float,
+        cost: float,
+    ) -> None:
+        super().__init__(window, kernel, scales=scales, tunes_gamma=tunes_gamma)
+        self.qp = BoxQP(kernel)
+        self.nu, self.cost = nu, cost
+
+    def resized(self) -> None:
+        self.qp.resize(self.window.scaled)
+
+    @jit
+    def enter(self, slot: int) -> None:
+        self.qp.gram.place(slot)
+        self.qp.add(slot, self.qp.gram.diagonal[slot], 0.0, self.cap(slot))
+
+    @jit
+    def cap(self, slot: int) -> float:
+        weight = self.window.weights[slot]
+        return math.inf if weight > 0 and self.nu == 0 and self.cost == 0 else weight
+
+    @jit
+    def leave(self, slot: int) -> None:
+        self.qp.remove(slot)
+
+    @jit
+    def rebuild(self) -> None:
+        qp = self.qp
+        qp.gram.extent = self.window.extent
+        for slot in range(self.window.extent):
+            qp.upper[slot] = self.cap(slot)
+        qp.restart()
+        for slot in range(self.window.extent):
+            qp.linear[slot] = qp.gram.diagonal[slot]
+
+    @jit
+    def weight_to_share(self) -> float:
+        total = self.window.total_weight
+        if self.cost > 0:
+            return min(1 / self.cost, total)
+        if self.nu == 0 and total > 0:
+            return 1.0
+        return self.nu * total
+
+    @jit
+    def settle(self) -> None:
+        qp, total = self.qp, self.weight_to_share()
+        qp.pose(total, total)
+        while qp.solve() and total > 0:
+            self.center_norm2 = dot(qp.weights, qp.gram.product, qp.gram.extent) / total / total
+            self.mu = qp.mu / total
+            self.radius2 = max(self.mu + self.center_norm2, 0.0)
+            self.log_radius = -math.log((1 - self.mu) / 2) if self.kernel.is_radial() else 0.0
+            qp.tolerance = TOLERANCE * self.radius2 * total
+            self.boundary_width = qp.allowed_residual() / total
+            if self.kernel.kind == LINEAR and self.center_norm2 > 1e6 * self.radius2:
+                self.review_in = 0  # the origin was left behind
+            if qp.is_accurate():
+                break
+
+    @jit
+    def query_decision(self) -> float:
+        gram = self.qp.gram
+        closeness = gram.evaluate(self.window.query) / self.qp.total
+        decision = gram.probe_own_value - 2 * closeness - self.mu
+        return 0.0 if abs(decision) <= self.boundary_width else decision
+
+    @jit
+    def query_score(self) -> float:
+        decision = self.query_decision()
+        if self.kernel.is_radial():
+            radius, distance = self.log_radius, -self.log_closeness()
+        else:
+            radius, distance = self.radius2, decision + self.radius2
+        if decision == 0:
+            return 1.0 if self.radius2 > self.boundary_width else 0.0
+        if decision < 0:
+            return min(max(distance, 0.0) / radius, 1.0)
+        unit = radius if self.radius2 > self.boundary_width else SMALLEST_RADIUS
+        score = max(min(1 + (distance - radius) / unit, LARGEST), JUST_OUTSIDE)
+        if (self.window.flat_feature_moved and self.scales) or unit != radius:
+            # The unit is arbitrary, and scores of 1e30 would wreck a running quantile.
+            return max(1 + math.log(score), JUST_OUTSIDE)
+        return score
+
+    @jit
+    def log_closeness(self) -> float:
+        """Return ln f(query), just evaluated, for a radial kernel, even where f underflows."""
+        closeness = self.qp.gram.probe_sum / self.qp.total
+        return math.log(closeness) if closeness > UNDERFLOW else self.weigh_neighbours()
+
+    @jit
+    def weigh_neighbours(self) -> float:
+        """Leave each support point's share of f(query) in `probe_row`, and return ln f."""
+        gram = self.qp.gram
+        shares, largest, total = gram.probe_row, -math.inf, 0.0
+        gram.probe_is_current = False
+        for i in range(gram.n_support):
+            distance = 0.0
+            for j in range(self.kernel.n_features):
+                distance += self.feature_distance(j, i)
+            exponent = min(self.kernel.gamma * distance, LARGEST)
+            shares[i] = math.log(gram.support_weights[i] / self.qp.total) - exponent
+            largest = max(largest, shares[i])
+        for i in range(gram.n_support):
+            shares[i] = math.exp(shares[i] - largest)
+            total += shares[i]
+        for i in range(gram.n_support):
+            shares[i] /= total
+        return largest + math.log(total)
+
+    @jit
+    def feature_distance(self, j: int, position: int) -> float:
+        gap = abs(self.window.query[j] - self.qp.gram.support_points[j, position])
+        return min(gap * gap if self.kernel.kind == RBF else gap, LARGEST)
+
+    @jit
+    def query_blame(self) -> None:
+        """Split -ln f among the features for a radial kernel. Otherwise blame each for what
+        moving it to the support's mean takes off the distance: (x - c)^2 for the linear kernel.
+        """
+        gram, query, shares = self.qp.gram, self.window.query, self.window.shares
+        if self.kernel.is_radial():
+            self.weigh_neighbours()
+            for j in range(self.kernel.n_features):
+                shares[j] = 0.0
+                for i in range(gram.n_support):
+                    shares[j] += gram.probe_row[i] * self.feature_distance(j, i)
+            return
+        decision = self.query_decision()
+        for j in range(self.kernel.n_features):
+            value = query[j]
+            query[j] = (
+                dot(gram.support_points[j], gram.support_weights, gram.n_support) / self.qp.total
+            )
+            shares[j] = max(decision - self.query_decision(), 0.0)
+            query[j] = value

@@ -1,0 +1,287 @@
+"""The solver's matrix Q = K + diag(ridge): its columns, and its product with the weights."""
+
+import numpy as np
+
+from onlinesvdd._core.jit import jit
+from onlinesvdd._core.kernels import CALLABLE, Kernel
+from onlinesvdd._core.simd import LANES, dot, lane_max, load, maximum, padded, splat, store
+from onlinesvdd._core.struct import Indices, Matrix, Struct, Vector, call_python, grown, struct
+
+CACHE_BYTES = 64 * 2**20
+SCRATCH = 0  # the line for a column that is not cached
+
+
+@struct
+class Gram(Struct):
+    """Keeps `product` = Q @ weights as points come and go and weights change.
+
+    Points with a weight are packed into the `support_` arrays, so that a kernel row against them
+    is one dense loop. The solver `hold`s the points whose weights are moving, and their columns
+    are cached in `lines` while `CACHE_BYTES` lasts.
+
+    With `preload`, Q is a given matrix and the kernel is never asked.
+    """
+
+    kernel: Kernel
+    points: Matrix
+    extent: int  # slots from here on have never been used
+    diagonal: Vector  # k(x, x), or 0 for a slot that can take no weight
+    ridge: Vector
+    product: Vector
+
+    n_support: int
+    support_points: Matrix
+    support_weights: Vector
+    support_slots: Indices
+    support_position: Indices  # by slot, plus 1; 0 for none
+
+    probe: Vector  # the point last evaluated
+    probe_is_current: bool
+    probe_row: Vector  # k(probe, support point)
+    probe_sum: float
+    probe_own_value: float
+
+    preloaded: bool
+    lines: Matrix
+    n_lines: int
+    line_of: Indices  # by slot; SCRATCH for none
+    line_owner: Indices  # -1 for none
+    center: Vector  # the point whose column is being computed
+    batch_lines: Indices
+    batch_steps: Vector
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self.kernel = kernel
+        self.n_lines = 1
+
+    def resize(self, points: Matrix) -> None:
+        """Adopt `points`, which has at least as many rows and columns as before."""
+        n_rows, capacity = points.shape
+        self.points = points
+        for name in ("diagonal", "ridge", "product", "support_position", "line_of"):
+            setattr(self, name, grown(getattr(self, name), capacity))
+        self.probe, self.center = grown(self.probe, n_rows), grown(self.center, n_rows)
+        self.probe_is_current = False
+        self.grow_support(0)
+        budget = self.line_budget()
+        if self.n_lines > budget:
+            self.line_of[self.line_of >= budget] = SCRATCH
+            self.n_lines = budget
+        self.set_line_count(min(max(len(self.lines), 8), budget))
+
+    def grow_support(self, wanted: int) -> None:
+        size = padded(max(len(self.support_weights), wanted + wanted // 2, 1))
+        self.support_points = grown(self.support_points, len(self.points), size)
+        for name in ("support_weights", "support_slots", "probe_row"):
+            setattr(self, name, grown(getattr(self, name), size))
+
+    def grow_lines(self, wanted: int) -> None:
+        self.set_line_count(min(wanted + wanted // 2, self.line_budget()))
+
+    def set_line_count(self, count: int) -> None:
+        self.lines = grown(self.lines[:count], count, len(self.product))
+        self.line_owner = grown(self.line_owner[:count], count)
+        self.batch_lines = grown(self.batch_lines[:0], count + 4)
+        self.batch_steps = grown(self.batch_steps[:0], count + 4)
+
+    def line_budget(self) -> int:
+        return max(1, CACHE_BYTES // self.product.nbytes)
+
+    def preload(self, capacity: int) -> None:
+        """Make room for a given matrix. Its user writes column j to `lines[j + 1]`, k(j, j) to
+        `diagonal[j]` and the size to `extent`, then calls the solver's `restart`.
+        """
+        capacity = padded(capacity)
+        self.resize(grown(self.points, 0, capacity))
+        self.set_line_count(capacity + 1)
+        self.line_of[:] = np.arange(1, capacity + 1)
+        self.preloaded = True
+
+    @jit
+    def largest_diagonal(self) -> float:
+        if self.kernel.is_radial() and not self.preloaded:
+            return 1.0
+        diagonal, largest = self.diagonal, splat(0.0)
+        for i in range(0, self.extent, LANES):
+            largest = maximum(largest, load(diagonal, i))
+        return lane_max(largest)
+
+    @jit
+    def evaluate(self, query: Vector) -> float:
+        """Return the sum of weight * k(query, point), and leave the details in `probe_*`.
+
+        Learning the point that was just scored reuses the result.
+        """
+        probe, same = self.probe, self.probe_is_current
+        for j in range(self.kernel.n_features):
+            same &= probe[j] == query[j]
+            probe[j] = query[j]
+        if not same:
+            self.probe_is_current = False
+            self.probe_own_value = self.kernel.own_value(probe, self.probe_row)
+            self.kernel.row(self.support_points, self.n_support, probe, self.probe_row)
+            self.probe_sum = dot(self.probe_row, self.support_weights, self.n_support)
+            self.probe_is_current = True
+        return self.probe_sum
+
+    @jit
+    def copy_point(self, slot: int, out: Vector) -> None:
+        points = self.points
+        for j in range(self.kernel.n_features):
+            out[j] = points[j, slot]
+
+    @jit
+    def place(self, slot: int) -> None:
+        """Take in the point now stored in `slot`. It has no weight."""
+        self.copy_point(slot, self.center)
+        self.product[slot] = self.evaluate(self.center)
+        self.diagonal[slot] = self.probe_own_value
+        self.extent = max(self.extent, slot + 1)
+        row, lines, owner, position = (
+            self.probe_row,
+            self.lines,
+            self.line_owner,
+            self.support_position,
+        )
+        for line in range(1, self.n_lines):
+            if owner[line] >= 0:
+                lines[line, slot] = row[position[owner[line]] - 1]
+        if self.kernel.kind == CALLABLE:
+            for i in range(self.n_support):
+                both = self.probe_own_value + self.diagonal[self.support_slots[i]]
+                if 2 * abs(row[i]) > both * (1 + 1e-5):
+                    raise ValueError("the kernel is not positive semidefinite: is it a distance?")
+
+    @jit
+    def column(self, slot: int) -> int:
+        """Return the line that holds Q[:, slot]."""
+        if self.line_of[slot] == SCRATCH:
+            self.compute_column(slot, SCRATCH)
+        return self.line_of[slot]
+
+    @jit
+    def compute_column(self, slot: int, line: int) -> None:
+        self.copy_point(slot, self.center)
+        self.kernel.row(self.points, self.extent, self.center, self.lines[line])
+        self.lines[line, slot] += self.ridge[slot]
+
+    @jit
+    def hold(self, slot: int) -> int:
+        """Cache the column of a point whose weight is about to move, and return its line."""
+        self.join_support(slot)
+        if self.line_of[slot] != SCRATCH:
+            return self.line_of[slot]
+        line = 1
+        while line < self.n_lines and self.line_owner[line] >= 0:
+            line += 1
+        if line == len(self.lines) and (line + 1) * self.product.nbytes <= CACHE_BYTES:
+            call_python(self, "grow_lines", line + 1)
+        if line == len(self.lines):
+            line = SCRATCH
+        self.compute_column(slot, line)
+        self.line_owner[line] = slot
+        self.line_of[slot] = line
+        self.n_lines = max(self.n_lines, line + 1)
+        return line
+
+    @jit
+    def release(self, slot: int) -> None:
+        """Stop holding a point, and drop it from the support if it has no weight."""
+        if not self.preloaded:
+            self.line_owner[self.line_of[slot]] = -1
+            self.line_of[slot] = SCRATCH
+        position, weights = self.support_position[slot] - 1, self.support_weights
+        if position < 0 or weights[position] != 0:
+            return
+        self.n_support = last = self.n_support - 1
+        points = self.support_points
+        for j in range(self.kernel.n_features):
+            points[j, position] = points[j, last]
+        weights[position] = weights[last]
+        weights[last] = 0.0
+        self.support_slots[position] = self.support_slots[last]
+        self.support_position[self.support_slots[last]] = position + 1
+        self.support_position[slot] = 0
+        self.probe_is_current = False
+
+    @jit
+    def join_support(self, slot: int) -> None:
+        if self.support_position[slot] > 0:
+            return
+        position = self.n_support
+        if position == len(self.support_weights):
+            call_python(self, "grow_support", position + 1)
+        points, support_points = self.points, self.support_points
+        for j in range(self.kernel.n_features):
+            support_points[j, position] = points[j, slot]
+        self.support_slots[position] = slot
+        self.support_position[slot] = self.n_support = position + 1
+        self.probe_is_current = False
+
+    @jit
+    def set_weights(self, slots: Indices, count: int, weights: Vector) -> None:
+        """Give each of `slots[:count]`, all in the support, its value from `weights`."""
+        batched = 0
+        for k in range(count):
+            slot = slots[k]
+            position = self.support_position[slot] - 1
+            step = weights[slot] - self.support_weights[position]
+            if step == 0:
+                continue
+            self.support_weights[position] = weights[slot]
+            line = self.column(slot)
+            if line == SCRATCH:
+                product, lines = self.product, self.lines
+                for i in range(0, self.extent, LANES):
+                    store(product, i, load(product, i) + load(lines, (SCRATCH, i)) * step)
+            else:
+                self.batch_lines[batched], self.batch_steps[batched] = line, step
+                batched += 1
+        self.add_lines(batched)
+        self.probe_is_current = False
+
+    @jit
+    def add_lines(self, count: int) -> None:
+        """Add the batch to the product, four lines to a pass."""
+        product, lines, which, steps = self.product, self.lines, self.batch_lines, self.batch_steps
+        for k in range(count, count + 3):
+            which[k], steps[k] = which[0], 0.0
+        for k in range(0, count, 4):
+            a, b, c, d = which[k], which[k + 1], which[k + 2], which[k + 3]
+            step_a, step_b, step_c, step_d = steps[k], steps[k + 1], steps[k + 2], steps[k + 3]
+            for i in range(0, self.extent, LANES):
+                change = load(lines, (a, i)) * step_a + load(lines, (b, i)) * step_b
+                change = change + load(lines, (c, i)) * step_c + load(lines, (d, i)) * step_d
+                store(product, i, load(product, i) + change)
+
+    @jit
+    def reset(self, weights: Vector) -> None:
+        """Hold nothing, and make the support from `weights`. `recompute` must follow."""
+        if not self.preloaded:
+            self.n_lines = 1
+        for slot in range(len(self.product)):
+            self.support_position[slot] = 0
+            if not self.preloaded:
+                self.line_of[slot] = SCRATCH
+        for i in range(0, len(self.support_weights), LANES):
+            store(self.support_weights, i, splat(0.0))
+            for j in range(len(self.support_points)):
+                store(self.support_points, (j, i), splat(0.0))
+        self.n_support = 0
+        self.probe_is_current = False
+        for slot in range(self.extent):
+            if weights[slot] != 0:
+                self.join_support(slot)
+                self.support_weights[self.n_support - 1] = weights[slot]
+
+    @jit
+    def recompute(self, weights: Vector) -> None:
+        """Compute the product afresh, free of accumulated rounding."""
+        for slot in range(self.extent):
+            if self.preloaded:
+                self.product[slot] = dot(self.lines[slot + 1], weights, self.extent)
+            else:
+                self.copy_point(slot, self.center)
+                self.product[slot] = self.evaluate(self.center) + self.ridge[slot] * weights[slot]
+                self.diagonal[slot] = self.probe_own_value

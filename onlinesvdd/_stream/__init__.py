@@ -1,0 +1,1 @@
+"""From what users pass (dicts, frames, times, parameters) to checked numbers."""

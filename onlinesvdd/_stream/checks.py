@@ -1,0 +1,84 @@
+"""Parameter checks, and the limits past which input is refused."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+MAX_WINDOW = 10_000_000
+MAX_FEATURES = 10_000
+MAX_CELLS = 500_000_000  # window_size x features, at about 17 bytes each
+LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e30
+
+
+def check_number(name: str, value: Any, low: float, high: float, *, above: bool = False) -> float:
+    """Return `value` as a float if it is finite and in [low, high], or (low, high] if `above`."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    number: Any = value
+    if not low <= number <= high or abs(number) == math.inf or (above and number == low):
+        wanted = f"above {low:g}" if above else f"at least {low:g}"
+        wanted += f" and at most {high:g}" if high < math.inf else " and finite"
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+    return float(number)
+
+
+def check_integer(name: str, value: Any, low: int, high: int) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not low <= int(value) <= high:
+        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {value!r}")
+    return int(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def check_weight(weight: Any) -> float:
+    if not isinstance(weight, numbers.Real | np.bool_):
+        raise TypeError(f"the weight w must be a number, not {weight!r}")
+    number: Any = weight
+    if number != 0 and not LEAST_WEIGHT <= number <= MOST_WEIGHT:
+        cause = "negative" if number < 0 else "out of range"
+        raise ValueError(
+            f"the weight w={weight!r} is {cause}: use 0, or {LEAST_WEIGHT:g} to {MOST_WEIGHT:g}"
+        )
+    return float(number)
+
+
+def check_weights(weights: Any, n_rows: int) -> np.ndarray:
+    """Return a weight for each row, from None, one number or a sequence."""
+    if np.ndim(weights) == 0:
+        return np.full(n_rows, 1.0 if weights is None else check_weight(weights))
+    array = np.asarray(weights)
+    if array.shape != (n_rows,):
+        raise ValueError(
+            f"w must hold one weight for each of {n_rows} rows, not shape {array.shape}"
+        )
+    if array.dtype.kind not in "biuf":
+        return np.array([check_weight(weight) for weight in array.tolist()])
+    array = array.astype(float)
+    for weight in array[(array != 0) & ~((array >= LEAST_WEIGHT) & (array <= MOST_WEIGHT))][:1]:
+        check_weight(float(weight))
+    return array
+
+
+def check_feature_count(count: int, window_size: int) -> None:
+    if count > MAX_FEATURES:
+        raise ValueError(f"{count:,} features are more than the limit of {MAX_FEATURES:,}")
+    if count * window_size > MAX_CELLS:
+        raise ValueError(
+            f"{count:,} features times window_size={window_size:,} is more than the limit of "
+            f"{MAX_CELLS:,} values"
+        )

@@ -1,0 +1,84 @@
+"""Times as seconds."""
+
+import datetime as dt
+import math
+import numbers
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from onlinesvdd._stream.checks import check_number
+
+SECONDS, NAIVE, AWARE = "a number of seconds", "a naive datetime", "a timezone-aware datetime"
+_EPOCH = dt.datetime(1970, 1, 1)
+_UTC_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
+
+
+def duration_seconds(name: str, duration: Any) -> float:
+    """Return a positive duration, given in seconds or as a `timedelta`."""
+    if isinstance(duration, np.timedelta64):
+        duration = duration / np.timedelta64(1, "s")
+    elif isinstance(duration, dt.timedelta):
+        duration = duration.total_seconds()
+    return check_number(name, duration, 0, math.inf, above=True)
+
+
+def to_seconds(t: Any) -> tuple[float, str]:
+    """Return a time in seconds, and its kind. Naive times are taken at face value, as in UTC."""
+    if isinstance(t, np.datetime64):
+        t = t.astype("datetime64[us]").item()
+        t = math.nan if t is None else t
+    if isinstance(t, dt.datetime):
+        aware = t.tzinfo is not None
+        kind = AWARE if aware else NAIVE
+        seconds = (t - (_UTC_EPOCH if aware else _EPOCH)).total_seconds()
+    elif isinstance(t, dt.date):
+        kind, seconds = NAIVE, (t - _EPOCH.date()).total_seconds()
+    elif type(t) is float or (
+        isinstance(t, numbers.Real) and not isinstance(t, bool | np.timedelta64)
+    ):
+        kind, seconds = SECONDS, float(t)
+    else:
+        raise TypeError(f"the time t must be seconds or a datetime, not {t!r}")
+    if not math.isfinite(seconds):
+        raise ValueError(f"the time t must be finite, not {t!r}")
+    return seconds, kind
+
+
+def many_to_seconds(times: Any, n_rows: int) -> tuple[np.ndarray, str | None]:
+    """Return a sequence of times in seconds, and their one kind."""
+    kind: str | None = NAIVE
+    if hasattr(times, "to_series") and hasattr(times, "tz"):  # a pandas DatetimeIndex
+        times = times.to_series()
+    series = nw.from_native(times, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and getattr(series.dtype, "time_zone", None):
+        times, kind = (
+            series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy(),
+            AWARE,
+        )
+    array = np.asarray(times, dtype=object if isinstance(times, list | tuple) else None)
+    if array.shape != (n_rows,):
+        raise ValueError(f"t must hold one time for each of {n_rows} rows, not shape {array.shape}")
+    if array.dtype.kind == "M":
+        microseconds = array.astype("datetime64[us]").astype(np.int64)
+        seconds = np.where(np.isnat(array), np.nan, microseconds / 1e6)
+    elif array.dtype.kind in "iuf":
+        seconds, kind = array.astype(float), SECONDS
+    else:
+        seconds, kind = np.empty(n_rows), None
+        for i, t in enumerate(array):
+            seconds[i], next_kind = to_seconds(t)
+            kind = check_same_kind(kind, next_kind)
+    if not np.isfinite(seconds).all():
+        raise ValueError(
+            f"the time t is missing or infinite in row {np.argmin(np.isfinite(seconds))}"
+        )
+    return seconds, kind if n_rows else None
+
+
+def check_same_kind(earlier: str | None, kind: str | None) -> str | None:
+    """Return the kind of time in use, where None is "not known yet"."""
+    if earlier is not None and kind is not None and kind != earlier:
+        raise ValueError(f"the time t is {kind}, but earlier it was {earlier}; do not mix them")
+    return kind or earlier

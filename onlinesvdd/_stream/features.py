@@ -1,0 +1,70 @@
+"""Dicts as rows of floats, with NaN for "not measured"."""
+
+import math
+import operator
+import struct
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+Row = Mapping[Any, Any]
+
+
+def to_number(key: Hashable, value: Any) -> float:
+    """Return a feature's value as a finite float, or NaN if it was not measured."""
+    if value is None or ("pandas" in sys.modules and value is sys.modules["pandas"].NA):
+        return math.nan
+    try:
+        if isinstance(value, str | bytes | complex | np.complexfloating | np.datetime64):
+            raise TypeError
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    except (TypeError, ValueError):
+        raise TypeError(f"feature {key!r} is {value!r}, which is not a number") from None
+    if math.isinf(number):
+        raise ValueError(f"feature {key!r} is infinite; pass None or NaN if it was not measured")
+    return number
+
+
+def measured_values(x: Row) -> dict[Hashable, float]:
+    """Check every value of `x`, and return those that were measured."""
+    if not isinstance(x, Mapping):
+        raise TypeError(f"x must be a dict of features, not {type(x).__name__}")
+    numbers = ((key, to_number(key, value)) for key, value in x.items())
+    return {key: number for key, number in numbers if number == number}
+
+
+class Features:
+    """The keys that a model knows, in the order of its rows. It never changes once made."""
+
+    def __init__(self, keys: Iterable[Hashable] = ()) -> None:
+        self.keys = tuple(keys)
+        self.position = {key: j for j, key in enumerate(self.keys)}
+        self._count = len(self.keys)
+        self._pack: Callable[..., None] = struct.Struct(f"{self._count}d").pack_into
+        self._get: Callable[[Row], Any] = lambda x: [x[key] for key in self.keys]
+        if self._count > 1:  # for one key it would not return a tuple
+            self._get = operator.itemgetter(*self.keys)
+
+    def read(self, x: Row, row: np.ndarray) -> dict[Hashable, float] | None:
+        """Write the known features of `x` to `row`, and return any unknown measured ones.
+
+        The quick path lets infinities through: the compiled code that reads `row` finds them.
+        """
+        if type(x) is dict and len(x) == self._count:
+            try:
+                self._pack(row, 0, *self._get(x))
+                return None
+            except (KeyError, struct.error, OverflowError):
+                pass
+        unknown = {}
+        row[:] = math.nan
+        for key, number in measured_values(x).items():
+            if key in self.position:
+                row[self.position[key]] = number
+            else:
+                unknown[key] = number
+        return unknown

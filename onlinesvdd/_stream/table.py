@@ -1,0 +1,98 @@
+"""Frames and arrays as blocks of floats, with NaN for "not measured"."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from onlinesvdd._stream.features import Features, to_number
+
+
+class Table(NamedTuple):
+    """Checked rows: every value is finite or NaN."""
+
+    columns: tuple[Hashable, ...]
+    values: np.ndarray
+
+    def rows_for(self, features: Features, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Return rows in the order of `features`, as compiled code takes them."""
+        values = self.values[start:stop]
+        if self.columns == features.keys:
+            return values
+        rows = np.full((len(values), len(features.keys)), np.nan)
+        for j, column in enumerate(self.columns):
+            if column in features.position:
+                rows[:, features.position[column]] = values[:, j]
+        return rows
+
+    def measured_columns(self) -> list[Hashable]:
+        measured = ~np.isnan(self.values).all(axis=0)
+        return [column for column, kept in zip(self.columns, measured, strict=True) if kept]
+
+    def row(self, i: int) -> dict[Hashable, float]:
+        """Return the measured values of one row."""
+        pairs = zip(self.columns, self.values[i].tolist(), strict=True)
+        return {column: value for column, value in pairs if value == value}
+
+    def next_new_feature(self, features: Features, start: int) -> int:
+        """Return the first row from `start` on that measures an unknown feature, or the length."""
+        if self.columns == features.keys:
+            return len(self.values)
+        unknown = [j for j, column in enumerate(self.columns) if column not in features.position]
+        for first, last in _doubling_spans(start, len(self.values) if unknown else 0):
+            measured = ~np.isnan(self.values[first:last, unknown]).all(axis=1)
+            if measured.any():
+                return first + int(measured.argmax())
+        return len(self.values)
+
+
+def _doubling_spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    length = 16
+    while start < stop:
+        yield start, min(start + length, stop)
+        start, length = start + length, 2 * length
+
+
+def read_table(X: Any) -> Table:
+    """Read a DataFrame, or a 2-D array whose features are then 0, 1, ..."""
+    if hasattr(X, "columns"):
+        frame = X if hasattr(X, "iloc") else nw.from_native(X, eager_only=True)
+        columns = tuple(frame.columns)
+        for column, count in Counter(columns).items():
+            if count > 1:
+                raise ValueError(f"feature {column!r} names {count} columns")
+        array = frame.to_numpy()
+        if array.dtype.kind not in "biuf":  # one odd column must not slow or change the others
+            parts = [_to_floats(name, _column(frame, j)) for j, name in enumerate(columns)]
+            array = np.column_stack(parts) if parts else np.empty(array.shape)
+    else:
+        array = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+        if array.ndim != 2:
+            raise ValueError(
+                f"X must be a DataFrame or a 2-D array, not {array.ndim}-D {type(X).__name__}"
+            )
+        columns = tuple(range(array.shape[1]))
+        if array.dtype.kind not in "biuf" and columns:
+            array = np.column_stack([_to_floats(j, array[:, j]) for j in columns])
+        if isinstance(array, np.ma.MaskedArray):
+            array = np.ma.filled(array.astype(float), np.nan)
+    values = np.require(array, float, ["C", "A", "E"])
+    infinite = np.isinf(values)
+    if infinite.any():
+        i, j = np.argwhere(infinite)[0]
+        raise ValueError(
+            f"feature {columns[j]!r} is infinite in row {i}; use NaN if it was not measured"
+        )
+    return Table(columns, values)
+
+
+def _column(frame: Any, j: int) -> np.ndarray:
+    return (frame.iloc[:, j] if hasattr(frame, "iloc") else frame[:, j]).to_numpy()
+
+
+def _to_floats(name: Hashable, column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind in "biuf":
+        return column.astype(float)
+    return np.array([to_number(name, value) for value in column], dtype=float)

@@ -1,0 +1,1 @@
+"""One river estimator a file, over the shared window and solver."""

@@ -1,0 +1,27 @@
+"""Every model ends each slide at the optimum, on the streams that break incremental solvers."""
+
+import numpy as np
+import pytest
+
+from bench import streams
+from tests.subjects import all_subjects
+
+
+@pytest.mark.parametrize("stream", [*streams.HARD, "quantised"])
+@pytest.mark.parametrize("subject", all_subjects(), ids=repr)
+def test_every_slide_ends_at_the_optimum(subject, stream):
+    rng = np.random.default_rng(0)
+    for window_size, d, scale, weighted in (
+        (1, 2, True, False),
+        (2, 1, False, False),
+        (3, 2, True, True),
+        (20, 2, False, False),
+        (40, 3, True, False),
+        (24, 2, False, True),
+    ):
+        model = subject.make(window_size=window_size, scale=scale)
+        for x in streams.as_dicts(streams.make(stream, 20 + 4 * window_size, d, window_size)):
+            w = rng.choice([0, 1e-9, 0.3, 1, 1, 1e9]) if weighted else 1.0
+            assert np.isfinite(subject.probe(model, x))
+            subject.learn(model, x, rng.random() < 0.3, w, None)
+            subject.check(model)
