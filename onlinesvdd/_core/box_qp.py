@@ -183,7 +183,7 @@ class BoxQP(Struct):
         while budget > 0:
             self.scan()
             allowed = self.allowed_residual()
-            if not math.isfinite(self.deficit + self.mu):
+            if not math.isfinite(self.mass + self.mu):
                 return False
             if 2 * self.noise > allowed:
                 self.recompute()
@@ -213,7 +213,7 @@ class BoxQP(Struct):
             store(falling, i, can_fall)
             low, high = maximum(low, can_rise), minimum(high, can_fall)
             total += weight
-            mass += abs(weight)
+            mass += abs(weight) + gradient * 0.0  # or a NaN in g would go unseen
         self.mu_low, self.mu_high, self.mass = lane_max(low), lane_min(high), lane_sum(mass)
         self.deficit = self.total - lane_sum(total)
         no_room = self.mu_low == -math.inf if self.deficit > 0 else self.mu_high == math.inf

@@ -17,7 +17,7 @@ class Gram(Struct):
 
     Points with a weight are packed into the `support_` arrays, so that a kernel row against them
     is one dense loop. The solver `hold`s the points whose weights are moving, and their columns
-    are cached in `lines` while `CACHE_BYTES` lasts.
+    are cached in `lines` while `cache_bytes` last.
 
     With `preload`, Q is a given matrix and the kernel is never asked.
     """
@@ -42,6 +42,7 @@ class Gram(Struct):
     probe_own_value: float
 
     preloaded: bool
+    cache_bytes: int
     lines: Matrix
     n_lines: int
     line_of: Indices  # by slot; SCRATCH for none
@@ -53,7 +54,7 @@ class Gram(Struct):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
         self.kernel = kernel
-        self.n_lines = 1
+        self.n_lines, self.cache_bytes = 1, CACHE_BYTES
 
     def resize(self, points: Matrix) -> None:
         """Adopt `points`, which has at least as many rows and columns as before."""
@@ -86,7 +87,7 @@ class Gram(Struct):
         self.batch_steps = grown(self.batch_steps[:0], count + 4)
 
     def line_budget(self) -> int:
-        return max(1, CACHE_BYTES // self.product.nbytes)
+        return max(1, self.cache_bytes // self.product.nbytes)
 
     def preload(self, capacity: int) -> None:
         """Make room for a given matrix. Its user writes column j to `lines[j + 1]`, k(j, j) to
@@ -175,7 +176,7 @@ class Gram(Struct):
         line = 1
         while line < self.n_lines and self.line_owner[line] >= 0:
             line += 1
-        if line == len(self.lines) and (line + 1) * self.product.nbytes <= CACHE_BYTES:
+        if line == len(self.lines) and (line + 1) * self.product.nbytes <= self.cache_bytes:
             call_python(self, "grow_lines", line + 1)
         if line == len(self.lines):
             line = SCRATCH

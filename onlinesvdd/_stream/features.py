@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 Row = Mapping[Any, Any]
+_NOT_NUMBERS = (str, bytes, np.complexfloating, np.datetime64, np.timedelta64)  # yet float() works
 
 
 def to_number(key: Hashable, value: Any) -> float:
@@ -17,7 +18,7 @@ def to_number(key: Hashable, value: Any) -> float:
     if value is None or ("pandas" in sys.modules and value is sys.modules["pandas"].NA):
         return math.nan
     try:
-        if isinstance(value, str | bytes | complex | np.complexfloating | np.datetime64):
+        if isinstance(value, _NOT_NUMBERS):
             raise TypeError
         number = float(value)
     except OverflowError:

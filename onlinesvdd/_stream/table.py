@@ -57,27 +57,7 @@ def _doubling_spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
 
 def read_table(X: Any) -> Table:
     """Read a DataFrame, or a 2-D array whose features are then 0, 1, ..."""
-    if hasattr(X, "columns"):
-        frame = X if hasattr(X, "iloc") else nw.from_native(X, eager_only=True)
-        columns = tuple(frame.columns)
-        for column, count in Counter(columns).items():
-            if count > 1:
-                raise ValueError(f"feature {column!r} names {count} columns")
-        array = frame.to_numpy()
-        if array.dtype.kind not in "biuf":  # one odd column must not slow or change the others
-            parts = [_to_floats(name, _column(frame, j)) for j, name in enumerate(columns)]
-            array = np.column_stack(parts) if parts else np.empty(array.shape)
-    else:
-        array = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
-        if array.ndim != 2:
-            raise ValueError(
-                f"X must be a DataFrame or a 2-D array, not {array.ndim}-D {type(X).__name__}"
-            )
-        columns = tuple(range(array.shape[1]))
-        if array.dtype.kind not in "biuf" and columns:
-            array = np.column_stack([_to_floats(j, array[:, j]) for j in columns])
-        if isinstance(array, np.ma.MaskedArray):
-            array = np.ma.filled(array.astype(float), np.nan)
+    columns, array = _read_frame(X) if hasattr(X, "columns") else _read_array(X)
     values = np.require(array, float, ["C", "A", "E"])
     infinite = np.isinf(values)
     if infinite.any():
@@ -88,11 +68,34 @@ def read_table(X: Any) -> Table:
     return Table(columns, values)
 
 
-def _column(frame: Any, j: int) -> np.ndarray:
-    return (frame.iloc[:, j] if hasattr(frame, "iloc") else frame[:, j]).to_numpy()
+def _read_frame(X: Any) -> tuple[tuple[Hashable, ...], np.ndarray]:
+    for name, count in Counter(getattr(X, "column_names", X.columns)).items():
+        if count > 1:
+            raise ValueError(f"feature {name!r} names {count} columns")
+    if hasattr(X, "iloc") and (array := X.to_numpy()).dtype.kind in "biuf":
+        return tuple(X.columns), array  # pandas is slow to hand out its columns one by one
+    frame = nw.from_native(X, eager_only=True)
+    array = np.empty(frame.shape)
+    for j, column in enumerate(frame.iter_columns()):  # all at once, Polars makes dates numbers
+        array[:, j] = _to_floats(column.name, column.to_numpy())
+    return tuple(frame.columns), array
+
+
+def _read_array(X: Any) -> tuple[tuple[Hashable, ...], np.ndarray]:
+    array = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a DataFrame or a 2-D array, not a {array.ndim}-D {type(X).__name__}"
+        )
+    columns = tuple(range(array.shape[1]))
+    if array.dtype.kind not in "biuf" and columns:
+        array = np.column_stack([_to_floats(j, array[:, j]) for j in columns])
+    elif isinstance(array, np.ma.MaskedArray):
+        array = np.ma.filled(array.astype(float), np.nan)
+    return columns, array
 
 
 def _to_floats(name: Hashable, column: np.ndarray) -> np.ndarray:
     if column.dtype.kind in "biuf":
-        return column.astype(float)
+        return column
     return np.array([to_number(name, value) for value in column], dtype=float)

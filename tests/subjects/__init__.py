@@ -20,6 +20,7 @@ class Subject:
     check: Callable
     learn: Callable = lambda model, x, label, w, t: model.learn_one(x, w=w, t=t)
     probe: Callable = lambda model, x: model.score_one(x)
+    first_in_first_out: bool = True  # one window, shown by `solution()`, and `forget_one`
 
     def __repr__(self):
         return self.name

@@ -1,0 +1,84 @@
+"""The pieces under the solver, each against NumPy."""
+
+import numpy as np
+import pytest
+
+from bench import streams
+from onlinesvdd import SVDD
+from onlinesvdd._core.box_qp import BoxQP
+from onlinesvdd._core.jit import entry
+from onlinesvdd._core.kernels import Kernel
+from onlinesvdd._core.simd import LANES, exp, load, store
+from tests import reference
+
+
+@entry
+def exp_in_place(values):
+    for i in range(0, len(values), LANES):
+        store(values, i, exp(load(values, i)))
+
+
+@entry
+def solve_afresh(qp):
+    qp.restart()
+    qp.solve()
+
+
+def test_exp_is_accurate():
+    x = -(np.random.default_rng(0).random(160_000) ** 4) * 299
+    x[:3] = 0, -301, -np.inf
+    values = x.copy()
+    exp_in_place(values)
+    assert values[:3].tolist() == [1, 0, 0]
+    np.testing.assert_allclose(values[3:], np.exp(x[3:]), rtol=4e-16)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("rank", [1, 5, 40])
+@pytest.mark.parametrize("total", [0.0, 1.0, -2.5])
+def test_the_general_box_problem_matches_cvxpy(rank, total):
+    import cvxpy as cp
+
+    rng, n = np.random.default_rng(rank), 40
+    root, linear = rng.normal(size=(n, rank)), 5 * rng.normal(size=n)
+    lower, upper = -rng.random(n) * (rng.random(n) < 0.7), rng.random(n)
+    qp = BoxQP(Kernel("linear", 1.0, 1, 0.0))
+    qp.preload(n)
+    qp.gram.lines[1 : n + 1, :n], qp.gram.diagonal[:n] = root @ root.T, (root**2).sum(axis=1)
+    qp.linear[:n], qp.lower[:n], qp.upper[:n] = linear, lower, upper
+    qp.gram.extent, qp.total = n, total
+    solve_afresh(qp)
+
+    b = cp.Variable(n)
+    cost = cp.sum_squares(root.T @ b) - linear @ b
+    problem = cp.Problem(cp.Minimize(cost), [cp.sum(b) == total, b >= lower, b <= upper])
+    reference.solve_precisely(problem)
+    b.value = qp.weights[:n]
+    assert cost.value == pytest.approx(problem.value, abs=1e-8)
+    assert max(np.max(constraint.violation()) for constraint in problem.constraints) < 1e-12
+    assert qp.recoveries == 0
+
+
+@pytest.mark.parametrize("part", ["factor", "product"])
+def test_damage_is_recovered_from_and_counted(part):
+    rows, model = streams.make("gaussian", 300, 4), SVDD(window_size=100, gamma=0.5, scale=False)
+    model.learn_many(rows[:200])
+    qp = model._core.qp
+    if part == "factor":
+        qp.factor.reciprocal[: qp.factor.size] *= 1e-9
+        qp.factor.diagonal[: qp.factor.size] *= 1e9
+    else:
+        qp.gram.product[50] = np.nan
+    qp.settled = False
+    for row in rows[200:]:
+        model.learn_one(dict(enumerate(row)))
+        reference.assert_optimal_ball(model)
+    assert model.n_recoveries > 0
+
+
+def test_columns_past_the_cache_budget_are_recomputed():
+    rows = streams.make("gaussian", 400, 4)
+    roomy, tight = (SVDD(window_size=200, nu=0.05, gamma=1.0, scale=False) for _ in range(2))
+    tight._core.qp.gram.cache_bytes = 20_000
+    assert tight.score_learn_many(rows) == pytest.approx(roomy.score_learn_many(rows), rel=1e-9)
+    assert tight._core.qp.gram.lines.nbytes <= 20_000 < roomy._core.qp.gram.lines.nbytes

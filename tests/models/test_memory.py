@@ -1,0 +1,41 @@
+"""Memory follows what the window holds, and nothing else."""
+
+import tracemalloc
+
+import pytest
+
+from bench import streams
+from onlinesvdd import SVDD
+from tests import reference
+
+
+def bytes_held(blocks, **parameters):
+    """Return the memory that a model holds after each block."""
+    SVDD().learn_many(blocks[0][:50])  # load the compiled code first
+    tracemalloc.start()
+    try:
+        model, sizes = SVDD(**parameters), []
+        for block in blocks:
+            model.learn_many(block)
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        return model, sizes
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("window_size", [1000, 1_000_000])
+def test_ten_rows_take_little(window_size):
+    _, (size,) = bytes_held([streams.make("gaussian", 10, 8)], window_size=window_size)
+    assert size < 100_000
+
+
+def test_a_window_of_ten_thousand():
+    _, (size,) = bytes_held([streams.make("gaussian", 15_000, 8)], window_size=10_000)
+    assert size < 150e6
+
+
+def test_memory_is_flat_over_a_long_stream():
+    model, sizes = bytes_held(streams.make("gaussian", 300_000, 19).reshape(6, -1, 19))
+    assert sizes[-1] < 1.3 * sizes[0]
+    assert model.n_recoveries == 0
+    reference.assert_optimal_ball(model)

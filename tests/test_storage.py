@@ -1,0 +1,139 @@
+"""The stored format: what it takes, what it refuses, and what a crash leaves."""
+
+import json
+import os
+import signal
+import struct
+import subprocess
+import sys
+import time
+import zlib
+
+import numpy as np
+import pytest
+
+from bench import streams
+from onlinesvdd import SVDD, dumps, load, loads, save
+from tests.subjects.svdd import cauchy_kernel
+
+
+def trained(n=100, d=2, **parameters):
+    model = SVDD(**parameters)
+    model.learn_many(streams.make("gaussian", n, d))
+    return model
+
+
+def test_a_full_window_is_small():
+    assert len(dumps(trained(2000, 8))) < 150_000
+
+
+def test_keys_keep_their_types():
+    keys = (
+        "a",
+        "\udcff",
+        2,
+        2.5,
+        True,
+        b"\x00",
+        None,
+        ("a", (1, None)),
+        np.int64(7),
+        2**70,
+        np.inf,
+    )
+    model = SVDD()
+    model.learn_one(dict.fromkeys(keys, 1.0))
+    features = loads(dumps(model)).solution().features
+    assert features == keys
+    assert [type(key) for key in features[:8]] == [type(key) for key in keys[:8]]
+
+
+def test_another_kind_of_key_is_refused_by_name(tmp_path):
+    model = SVDD()
+    model.learn_one({frozenset({1}): 1.0})
+    with pytest.raises(TypeError, match=r"frozenset\(\{1\}\)"):
+        save(model, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_callable_kernel_must_be_passed_again():
+    with pytest.raises(ValueError, match="kernel="):
+        loads(dumps(trained(kernel=cauchy_kernel)))
+
+
+def test_any_truncation_or_flipped_bit_is_refused():
+    data = dumps(trained(5))
+    for i in range(len(data)):
+        with pytest.raises(ValueError, match="truncated"):
+            loads(data[:i])
+        with pytest.raises(ValueError, match=r"corrupt|truncated|newer|not a saved"):
+            loads(data[:i] + bytes([data[i] ^ 4]) + data[i + 1 :])
+
+
+def packed(tree, version=1):
+    """Write a file from the documentation alone."""
+    text = json.dumps(tree).encode()
+    body = b"\x89SVDD\r\n\x1a" + struct.pack("<IQQ", version, len(text), 0) + text
+    return body + struct.pack("<I", zlib.crc32(body))
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (packed(None, version=2), "version 2, newer"),
+        (packed({"model": ["save", {}, None]}), "does not have"),
+        (packed({"model": ["SVDD", {}, {"dict": []}]}), "corrupt"),
+        (packed({"unheard of": 1}), "corrupt"),
+        (b"a,b\n1,2\n", "not a saved"),
+    ],
+)
+def test_a_foreign_file_is_refused(data, cause):
+    with pytest.raises(ValueError, match=cause):
+        loads(data)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes")
+def test_saving_keeps_permissions_and_links(tmp_path):
+    target, link = tmp_path / "model", tmp_path / "link"
+    target.touch(0o600)
+    link.symlink_to(target)
+    save(trained(), link)
+    assert link.is_symlink()
+    assert target.stat().st_mode & 0o777 == 0o600
+    assert load(target).n_points == 100
+
+
+SAVE_FOREVER = """
+import sys, numpy, onlinesvdd
+versions = [numpy.full(500_000, n) for n in (1.0, 2.0)]
+onlinesvdd.save(versions[0], sys.argv[1])
+print(flush=True)
+for version in versions * 1000:
+    onlinesvdd.save(version, sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_kill_during_save_leaves_a_whole_file(tmp_path):
+    path = tmp_path / "model"
+    for delay in np.random.default_rng(0).uniform(0, 0.05, 8):
+        with subprocess.Popen(
+            [sys.executable, "-c", SAVE_FOREVER, path], stdout=subprocess.PIPE
+        ) as child:
+            child.stdout.readline()
+            time.sleep(delay)
+            child.kill()
+        assert child.returncode == -signal.SIGKILL
+        assert set(load(path)) in ({1.0}, {2.0})
+
+
+def test_resuming_in_a_new_process(tmp_path):
+    rows, model = streams.make("drifting", 3000, 8), SVDD()
+    model.learn_many(rows[:1500])
+    save({"model": model, "rest": rows[1500:]}, tmp_path / "state")
+    script = (
+        "import sys, onlinesvdd; state = onlinesvdd.load(sys.argv[1]);"
+        "onlinesvdd.save(state['model'].score_learn_many(state['rest']), sys.argv[1])"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "state"], check=True)
+    assert load(tmp_path / "state") == pytest.approx(model.score_learn_many(rows[1500:]), abs=1e-6)
