@@ -14,7 +14,8 @@ from onlinesvdd._core.jit import jit
 from onlinesvdd._core.kernels import Kernel
 from onlinesvdd._core.simd import (
     LANES,
-    any_lane,
+    Lanes,
+    lane_bits,
     dot,
     lane_max,
     lane_min,
@@ -68,8 +69,6 @@ class BoxQP(Struct):
     moved: Indices  # free at some time since the product was last updated
     n_moved: int
     newcomer: int  # the latest point added, if it broke the KKT conditions; or -1
-    rising: Vector  # g where b can rise, else -inf
-    falling: Vector  # g where b can fall, else inf
     deficit: float  # total - sum(b)
     largest_diagonal: float
     noise: float  # an estimate of the rounding that has built up in g
@@ -95,8 +94,6 @@ class BoxQP(Struct):
             "lower",
             "upper",
             "weights",
-            "rising",
-            "falling",
             "free",
             "is_free",
             "moved",
@@ -106,6 +103,11 @@ class BoxQP(Struct):
     @jit
     def gradient(self, slot: int) -> float:
         return self.linear_scale * self.linear[slot] - 2 * self.gram.product[slot]
+
+    @jit
+    def gradients(self, first: int) -> Lanes:
+        product = load(self.gram.product, first)
+        return load(self.linear, first) * self.linear_scale - (product + product)
 
     @jit
     def add(self, slot: int, linear: float, lower: float, upper: float) -> None:
@@ -137,7 +139,7 @@ class BoxQP(Struct):
             self.gram.set_weights(self.moved, 1, self.weights)
             self.noise = math.hypot(self.noise, UPDATE_NOISE * self.mass * self.largest_diagonal)
             self.settled = False
-        self.gram.release(slot)
+        self.gram.drop(slot)
         self.linear[slot] = self.lower[slot] = self.upper[slot] = self.gram.diagonal[slot] = 0.0
         if slot == self.newcomer:
             self.newcomer = -1
@@ -201,16 +203,12 @@ class BoxQP(Struct):
     @jit
     def scan(self) -> None:
         """Find mu's interval and the deficit, over every point."""
-        linear, product, scale = self.linear, self.gram.product, self.linear_scale
         weights, lower, upper = self.weights, self.lower, self.upper
-        rising, falling = self.rising, self.falling
         low, high, total, mass = splat(-math.inf), splat(math.inf), splat(0.0), splat(0.0)
         for i in range(0, self.gram.extent, LANES):
-            weight, gradient = load(weights, i), load(linear, i) * scale - load(product, i) * 2.0
+            weight, gradient = load(weights, i), self.gradients(i)
             can_rise = where(weight < load(upper, i), gradient, -math.inf)
             can_fall = where(weight > load(lower, i), gradient, math.inf)
-            store(rising, i, can_rise)
-            store(falling, i, can_fall)
             low, high = maximum(low, can_rise), minimum(high, can_fall)
             total += weight
             mass += abs(weight) + gradient * 0.0  # or a NaN in g would go unseen
@@ -264,12 +262,15 @@ class BoxQP(Struct):
     @jit
     def free_beyond(self, above: float, below: float, level: float, count: int) -> None:
         """Free up to `count` points that can rise with g >= above, or fall with g <= below."""
-        rising, falling = self.rising, self.falling
         for i in range(0, self.gram.extent, LANES):
-            if not any_lane((load(rising, i) >= above) | (load(falling, i) <= below)):
-                continue
-            for slot in range(i, i + LANES):
-                if (rising[slot] >= above or falling[slot] <= below) and not self.is_free[slot]:
+            weight, gradient = load(self.weights, i), self.gradients(i)
+            rises = (gradient >= above) & (weight < load(self.upper, i))
+            chosen = rises | ((gradient <= below) & (weight > load(self.lower, i)))
+            bits = lane_bits(chosen)
+            slot = i - 1
+            while bits:
+                slot, wanted, bits = slot + 1, bits & 1, bits >> 1
+                if wanted and not self.is_free[slot]:
                     self.set_free(slot, level)
                     count -= 1
                     if count == 0:

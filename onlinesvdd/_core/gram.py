@@ -8,6 +8,7 @@ from onlinesvdd._core.simd import LANES, dot, lane_max, load, maximum, padded, s
 from onlinesvdd._core.struct import Indices, Matrix, Struct, Vector, call_python, grown, struct
 
 CACHE_BYTES = 64 * 2**20
+IDLE_LINES = 24  # points near the boundary keep coming back to it
 SCRATCH = 0  # the line for a column that is not cached
 
 
@@ -15,7 +16,7 @@ SCRATCH = 0  # the line for a column that is not cached
 class Gram(Struct):
     """Keeps `product` = Q @ weights as points come and go and weights change.
 
-    Points with a weight are packed into the `support_` arrays, so that a kernel row against them
+    Points with a weight or a line are packed into the `support_` arrays, so that a kernel row against them
     is one dense loop. The solver `hold`s the points whose weights are moving, and their columns
     are cached in `lines` while `cache_bytes` last.
 
@@ -47,6 +48,8 @@ class Gram(Struct):
     n_lines: int
     line_of: Indices  # by slot; SCRATCH for none
     line_owner: Indices  # -1 for none
+    idle_since: Indices  # by line: `n_releases` when it was released, or 0 while held
+    n_releases: int
     center: Vector  # the point whose column is being computed
     batch_lines: Indices
     batch_steps: Vector
@@ -83,6 +86,7 @@ class Gram(Struct):
     def set_line_count(self, count: int) -> None:
         self.lines = grown(self.lines[:count], count, len(self.product))
         self.line_owner = grown(self.line_owner[:count], count)
+        self.idle_since = grown(self.idle_since[:count], count)
         self.batch_lines = grown(self.batch_lines[:0], count + 4)
         self.batch_steps = grown(self.batch_steps[:0], count + 4)
 
@@ -172,23 +176,47 @@ class Gram(Struct):
         """Cache the column of a point whose weight is about to move, and return its line."""
         self.join_support(slot)
         if self.line_of[slot] != SCRATCH:
+            self.idle_since[self.line_of[slot]] = 0
             return self.line_of[slot]
-        line = 1
-        while line < self.n_lines and self.line_owner[line] >= 0:
-            line += 1
-        if line == len(self.lines) and (line + 1) * self.product.nbytes <= self.cache_bytes:
-            call_python(self, "grow_lines", line + 1)
-        if line == len(self.lines):
-            line = SCRATCH
+        line = self.take_line()
         self.compute_column(slot, line)
-        self.line_owner[line] = slot
+        self.line_owner[line], self.idle_since[line] = slot, 0
         self.line_of[slot] = line
-        self.n_lines = max(self.n_lines, line + 1)
         return line
 
     @jit
+    def take_line(self) -> int:
+        """Return an unowned line, the longest idle one, a new one, or failing all that SCRATCH."""
+        owner, idle_since = self.line_owner, self.idle_since
+        n_idle, oldest = 0, SCRATCH
+        for line in range(1, self.n_lines):
+            if owner[line] < 0:
+                return line
+            if idle_since[line] > 0:
+                n_idle += 1
+                if oldest == SCRATCH or idle_since[line] < idle_since[oldest]:
+                    oldest = line
+        line = self.n_lines
+        if n_idle < IDLE_LINES and (line + 1) * self.product.nbytes <= self.cache_bytes:
+            if line == len(self.lines):
+                call_python(self, "grow_lines", line + 1)
+            self.n_lines += 1
+            return line
+        if oldest != SCRATCH:
+            self.drop(owner[oldest])
+        return oldest
+
+    @jit
     def release(self, slot: int) -> None:
-        """Stop holding a point, and drop it from the support if it has no weight."""
+        """Stop holding a point. Its column stays for a while, as it may well move again."""
+        if self.preloaded or self.line_of[slot] == SCRATCH:
+            self.drop(slot)
+        else:
+            self.idle_since[self.line_of[slot]] = self.n_releases = self.n_releases + 1
+
+    @jit
+    def drop(self, slot: int) -> None:
+        """Give up a point's line, and its place in the support if it has no weight."""
         if not self.preloaded:
             self.line_owner[self.line_of[slot]] = -1
             self.line_of[slot] = SCRATCH

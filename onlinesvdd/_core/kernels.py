@@ -77,11 +77,8 @@ class Kernel(Struct):
             else:
                 for j in range(n_features):
                     total += load(points, (j, i)) * query[j]
-            store(out, i, total)
-        if kind <= LAPLACIAN:
-            for i in range(0, count, LANES):
-                store(out, i, exp(load(out, i) * -gamma))
-        elif kind == POLY:
+            store(out, i, exp(total * -gamma) if kind <= LAPLACIAN else total)
+        if kind == POLY:
             for i in range(0, count, LANES):
                 base = power = load(out, i) * gamma + self.coef0
                 for _ in range(1, self.degree):

@@ -179,12 +179,13 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
 
 
 @extending.intrinsic
-def any_lane(_: Any, mask: Any) -> Any:
-    def emit(builder: Any, bits: Any) -> Any:
-        word = builder.bitcast(bits, ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", word, word.type(0))
+def lane_bits(_: Any, mask: Any) -> Any:
+    """Return a mask as an integer, with the first lane in the lowest bit."""
 
-    return types.boolean(mask), _lowering(emit)
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.zext(builder.bitcast(bits, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), _lowering(emit)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
