@@ -4,7 +4,7 @@ import numpy as np
 
 from onlinesvdd._core.jit import jit
 from onlinesvdd._core.kernels import CALLABLE, Kernel
-from onlinesvdd._core.simd import LANES, dot, lane_max, load, maximum, padded, splat, store
+from onlinesvdd._core.simd import LANES, dot, lane_max, load, maximum, padded, splat, store, where
 from onlinesvdd._core.struct import Indices, Matrix, Struct, Vector, call_python, grown, struct
 
 CACHE_BYTES = 64 * 2**20
@@ -20,6 +20,9 @@ class Gram(Struct):
     is one dense loop. The solver `hold`s the points whose weights are moving, and their columns
     are cached in `lines` while `cache_bytes` last.
 
+    If `adapted`, K_ij becomes multiplier_i * multiplier_j * K_ij + lift_i * lift_j, and
+    `support_weights` include the multiplier. Set both for a slot before `place` or `reset`.
+
     With `preload`, Q is a given matrix and the kernel is never asked.
     """
 
@@ -29,6 +32,11 @@ class Gram(Struct):
     diagonal: Vector  # k(x, x), or 0 for a slot that can take no weight
     ridge: Vector
     product: Vector
+
+    adapted: bool
+    multiplier: Vector
+    lift: Vector
+    lift_sum: float  # lift @ weights
 
     n_support: int
     support_points: Matrix
@@ -65,6 +73,9 @@ class Gram(Struct):
         self.points = points
         for name in ("diagonal", "ridge", "product", "support_position", "line_of"):
             setattr(self, name, grown(getattr(self, name), capacity))
+        if self.adapted:
+            self.multiplier = grown(self.multiplier, capacity)
+            self.lift = grown(self.lift, capacity)
         self.probe, self.center = grown(self.probe, n_rows), grown(self.center, n_rows)
         self.probe_is_current = False
         self.grow_support(0)
@@ -105,6 +116,17 @@ class Gram(Struct):
 
     @jit
     def largest_diagonal(self) -> float:
+        if not self.adapted:
+            return self.largest_own_value()
+        diagonal, multiplier, lift, largest = self.diagonal, self.multiplier, self.lift, splat(0.0)
+        for i in range(0, self.extent, LANES):
+            own, factor, extra = load(diagonal, i), load(multiplier, i), load(lift, i)
+            entry = where(own > 0.0, own * factor * factor + extra * extra, 0.0)
+            largest = maximum(largest, entry)
+        return lane_max(largest)
+
+    @jit
+    def largest_own_value(self) -> float:
         if self.kernel.is_radial() and not self.preloaded:
             return 1.0
         diagonal, largest = self.diagonal, splat(0.0)
@@ -152,11 +174,23 @@ class Gram(Struct):
         for line in range(1, self.n_lines):
             if owner[line] >= 0:
                 lines[line, slot] = row[position[owner[line]] - 1]
+        if self.adapted:
+            self.adapt_product(slot)
+            factor, extra = self.multiplier[slot], self.lift[slot]
+            for line in range(1, self.n_lines):
+                if owner[line] >= 0:
+                    lines[line, slot] *= factor * self.multiplier[owner[line]]
+                    lines[line, slot] += extra * self.lift[owner[line]]
         if self.kernel.kind == CALLABLE:
             for i in range(self.n_support):
                 both = self.probe_own_value + self.diagonal[self.support_slots[i]]
                 if 2 * abs(row[i]) > both * (1 + 1e-5):
                     raise ValueError("the kernel is not positive semidefinite: is it a distance?")
+
+    @jit
+    def adapt_product(self, slot: int) -> None:
+        self.product[slot] *= self.multiplier[slot]
+        self.product[slot] += self.lift[slot] * self.lift_sum
 
     @jit
     def column(self, slot: int) -> int:
@@ -169,6 +203,12 @@ class Gram(Struct):
     def compute_column(self, slot: int, line: int) -> None:
         self.copy_point(slot, self.center)
         self.kernel.row(self.points, self.extent, self.center, self.lines[line])
+        if self.adapted:
+            lines, multiplier, lift = self.lines, self.multiplier, self.lift
+            factor, extra = multiplier[slot], lift[slot]
+            for i in range(0, self.extent, LANES):
+                scaled = load(lines, (line, i)) * load(multiplier, i) * factor
+                store(lines, (line, i), scaled + load(lift, i) * extra)
         self.lines[line, slot] += self.ridge[slot]
 
     @jit
@@ -249,16 +289,24 @@ class Gram(Struct):
         self.probe_is_current = False
 
     @jit
+    def support_weight(self, slot: int, weights: Vector) -> float:
+        return weights[slot] * self.multiplier[slot] if self.adapted else weights[slot]
+
+    @jit
     def set_weights(self, slots: Indices, count: int, weights: Vector) -> None:
         """Give each of `slots[:count]`, all in the support, its value from `weights`."""
         batched = 0
         for k in range(count):
             slot = slots[k]
             position = self.support_position[slot] - 1
-            step = weights[slot] - self.support_weights[position]
+            weight = self.support_weight(slot, weights)
+            step = weight - self.support_weights[position]
             if step == 0:
                 continue
-            self.support_weights[position] = weights[slot]
+            self.support_weights[position] = weight
+            if self.adapted:
+                step /= self.multiplier[slot]
+                self.lift_sum += step * self.lift[slot]
             line = self.column(slot)
             if line == SCRATCH:
                 product, lines = self.product, self.lines
@@ -302,15 +350,20 @@ class Gram(Struct):
         for slot in range(self.extent):
             if weights[slot] != 0:
                 self.join_support(slot)
-                self.support_weights[self.n_support - 1] = weights[slot]
+                self.support_weights[self.n_support - 1] = self.support_weight(slot, weights)
 
     @jit
     def recompute(self, weights: Vector) -> None:
         """Compute the product afresh, free of accumulated rounding."""
+        if self.adapted:
+            self.lift_sum = dot(self.lift, weights, self.extent)
         for slot in range(self.extent):
             if self.preloaded:
                 self.product[slot] = dot(self.lines[slot + 1], weights, self.extent)
             else:
                 self.copy_point(slot, self.center)
-                self.product[slot] = self.evaluate(self.center) + self.ridge[slot] * weights[slot]
+                self.product[slot] = self.evaluate(self.center)
+                if self.adapted:
+                    self.adapt_product(slot)
+                self.product[slot] += self.ridge[slot] * weights[slot]
                 self.diagonal[slot] = self.probe_own_value

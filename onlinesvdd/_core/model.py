@@ -165,10 +165,15 @@ class Model(Struct):
         slot = window.first_expired(window.oldest, time)
         while slot != NONE:
             following = window.newer[slot]
-            self.discard(slot)
+            self.age_out(slot, time)
             slot = window.first_expired(following, time)
-        if window.count == 0:
+        if window.count == 0 or window.clock - time > window.max_age:
             window.clock = time
+
+    @jit
+    def age_out(self, slot: int, time: float) -> None:
+        """Deal with a point that is too old at `time`."""
+        self.discard(slot)
 
     @jit
     def discard(self, slot: int) -> None:
@@ -209,9 +214,13 @@ class Model(Struct):
             window.rescale()
             self.stale = True
         if self.tunes_gamma:
-            gamma = propose_gamma(window, kernel)
+            gamma = self.wanted_gamma()
             if self.stale or abs(math.log(gamma) - math.log(kernel.gamma)) > GAMMA_MOVED:
                 kernel.gamma, self.stale = gamma, True
+
+    @jit
+    def wanted_gamma(self) -> float:
+        return propose_gamma(self.window, self.kernel)
 
     @jit
     def refresh(self) -> None:
