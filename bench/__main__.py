@@ -27,7 +27,7 @@ def report(race: timing.Race) -> None:
     ours, *others = timing.microseconds([race.ours, *(peer for peer, _ in race.peers)])
     for (peer, goal), theirs in zip(race.peers, others, strict=True):
         ratio = theirs / ours
-        verdict = "" if goal is None else f"{goal:.3g}x" + ("" if ratio >= goal else " **missed**")
+        verdict = "" if goal is None else f"{goal:,.4g}x" + ("" if ratio >= goal else " **missed**")
         cells = race.case, race.ours.name, f"{ours:,.1f}", peer.name, f"{theirs:,.1f}"
         print(
             "|",

@@ -1,13 +1,13 @@
 """Dicts as rows of floats, with NaN for "not measured"."""
 
 import math
-import operator
-import struct
 import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+
+from onlinesvdd._core.dicts import dict_copier
 
 Row = Mapping[Any, Any]
 _NOT_NUMBERS = (str, bytes, np.complexfloating, np.datetime64, np.timedelta64)  # yet float() works
@@ -44,23 +44,16 @@ class Features:
     def __init__(self, keys: Iterable[Hashable] = ()) -> None:
         self.keys = tuple(keys)
         self.position = {key: j for j, key in enumerate(self.keys)}
-        self._count = len(self.keys)
-        self._pack: Callable[..., None] = struct.Struct(f"{self._count}d").pack_into
-        self._get: Callable[[Row], Any] = lambda x: [x[key] for key in self.keys]
-        if self._count > 1:  # for one key it would not return a tuple
-            self._get = operator.itemgetter(*self.keys)
+        # With no keys every row is unknown, so that making a model loads no compiled code.
+        self.copy = dict_copier(self.keys) if self.keys else lambda x, row: False
 
     def read(self, x: Row, row: np.ndarray) -> dict[Hashable, float] | None:
         """Write the known features of `x` to `row`, and return any unknown measured ones.
 
-        The quick path lets infinities through: the compiled code that reads `row` finds them.
+        `copy`, the quick path, lets infinities through: the compiled code that reads `row` finds them.
         """
-        if type(x) is dict and len(x) == self._count:
-            try:
-                self._pack(row, 0, *self._get(x))
-                return None
-            except (KeyError, struct.error, OverflowError):
-                pass
+        if self.copy(x, row):
+            return None
         unknown = {}
         row[:] = math.nan
         for key, number in measured_values(x).items():

@@ -30,7 +30,9 @@ class Detector(WindowedModel, base.AnomalyDetector):
         The score is 0.0 until the model is `ready`, for a row with no known feature, and if the
         whole window would have expired by `t`. Scoring learns nothing.
         """
-        self._features.read(x, self._window.row)
+        row = self._window.row
+        if not self._features.copy(x, row):
+            self._features.read(x, row)
         seconds = math.nan if t is None else self._seconds(t, learning=False)[0]
         try:
             return self._call.score(self._core, seconds)
