@@ -61,6 +61,7 @@ class Gram(Struct):
     center: Vector  # the point whose column is being computed
     batch_lines: Indices
     batch_steps: Vector
+    adds_backwards: bool
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
@@ -324,7 +325,10 @@ class Gram(Struct):
         product, lines, which, steps = self.product, self.lines, self.batch_lines, self.batch_steps
         for k in range(count, count + 3):
             which[k], steps[k] = which[0], 0.0
-        for k in range(0, count, 4):
+        # Starting where the last batch ended finds those lines still in the CPU's cache.
+        self.adds_backwards = backwards = not self.adds_backwards
+        for group in range(0, count, 4):
+            k = ((count - 1) & -4) - group if backwards else group
             a, b, c, d = which[k], which[k + 1], which[k + 2], which[k + 3]
             step_a, step_b, step_c, step_d = steps[k], steps[k + 1], steps[k + 2], steps[k + 3]
             for i in range(0, self.extent, LANES):
