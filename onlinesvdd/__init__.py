@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from onlinesvdd.models.solution import Solution as Solution
     from onlinesvdd.models.svdd import SVDD as SVDD
+    from onlinesvdd.monitoring.change import Change as Change
+    from onlinesvdd.monitoring.change import ChangeDetector as ChangeDetector
     from onlinesvdd.storage import dumps as dumps
     from onlinesvdd.storage import load as load
     from onlinesvdd.storage import loads as loads
@@ -15,6 +17,8 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `onlinesvdd --help` does not wait for Numba.
 _HOMES = {
+    "Change": "monitoring.change",
+    "ChangeDetector": "monitoring.change",
     "SVDD": "models.svdd",
     "Solution": "models.solution",
     "dumps": "storage",

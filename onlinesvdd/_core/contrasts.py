@@ -1,0 +1,156 @@
+"""Compare two adjacent windows feature by feature, where the kernel would dilute a change."""
+
+import math
+
+from onlinesvdd._core.innovations import CLIP
+from onlinesvdd._core.jit import jit
+from onlinesvdd._core.null_level import series_inflation, surprise
+from onlinesvdd._core.simd import LANES, lane_max, lane_sum, load, maximum, padded, splat, store
+from onlinesvdd._core.struct import Indices, Matrix, Struct, Vector, grown, struct
+
+LEVEL, SPREAD, LINK, PRESENCE = range(4)
+KINDS = 4
+LEAST_VARIANCE = 1e-3  # of a contrast; innovations have 1
+LEAST_CORRELATION, MOST_CORRELATION = 0.5, 0.999
+LINK_ROWS = 256
+MOST_LINKED_FEATURES = 256  # the search for partners is quadratic
+UNEVEN = 3.0  # standard errors between the windows' counts of measured values
+
+
+@struct
+class Contrasts(Struct):
+    """Running two-sample tests on bounded functions of the innovations.
+
+    Feature j has the contrasts `KINDS * j + kind`: its value, its size, the size of what its
+    best-correlated partner leaves unexplained, and whether it was measured.
+    """
+
+    size: int  # of each window
+    n_features: int
+    partner: Indices
+    correlation: Vector  # 0 for a feature with no partner
+    trust: Vector  # 1 / the inflation of the contrast's variance; 0 if it is not tested
+    watched: Vector  # 1 for the presence of each feature in use
+    n_tested: int
+
+    values: Matrix  # a row for each slot of the ring
+    difference: Vector  # the newer window's sum minus the older one's
+    total: Vector
+    squares: Vector
+    strongest: float  # the largest share of a tested contrast's variance that the split explains
+    is_uneven: bool  # some feature in use was measured much more in one window
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def reserve(self, n_features: int) -> None:
+        width = padded(KINDS * n_features)
+        self.partner = grown(self.partner, n_features)
+        self.correlation = grown(self.correlation, n_features)
+        self.values = grown(self.values, 2 * self.size + 1, width)
+        for name in ("trust", "watched", "difference", "total", "squares"):
+            setattr(self, name, grown(getattr(self, name), width))
+
+    @jit
+    def link(self, j: int, own: float, partners: float) -> float:
+        correlation = self.correlation[j]
+        return min(abs(own - correlation * partners) / math.sqrt(1 - correlation**2), CLIP)
+
+    @jit
+    def write(self, row: int, point: Vector, measured: Vector) -> None:
+        values = self.values[row]
+        for j in range(self.n_features):
+            own = point[j]
+            values[KINDS * j + LEVEL], values[KINDS * j + SPREAD] = own, abs(own)
+            values[KINDS * j + LINK] = (
+                self.link(j, own, point[self.partner[j]]) if self.correlation[j] != 0 else 0.0
+            )
+            values[KINDS * j + PRESENCE] = measured[j]
+
+    @jit
+    def slide(self, oldest: int, middle: int, point: Vector, measured: Vector) -> None:
+        values, difference, total, squares = self.values, self.difference, self.total, self.squares
+        spare = 2 * self.size
+        self.write(spare, point, measured)
+        for c in range(0, KINDS * self.n_features, LANES):
+            new, old = load(values, (spare, c)), load(values, (oldest, c))
+            store(difference, c, load(difference, c) + new + old - load(values, (middle, c)) * 2.0)
+            store(total, c, load(total, c) + new - old)
+            store(squares, c, load(squares, c) + (new - old) * (new + old))
+            store(values, (oldest, c), new)
+
+    @jit
+    def recount(self, head: int) -> None:
+        """Sum `values` afresh. The older window starts at `head`."""
+        values, count = self.values, 2 * self.size
+        for c in range(0, KINDS * self.n_features, LANES):
+            difference = total = squares = splat(0.0)
+            for rank in range(count):
+                value = load(values, ((head + rank) % count, c))
+                difference += value * (1.0 if rank >= self.size else -1.0)
+                total += value
+                squares += value * value
+            store(self.difference, c, difference)
+            store(self.total, c, total)
+            store(self.squares, c, squares)
+        self.n_tested = 0
+        for c in range(KINDS * self.n_features):
+            self.n_tested += self.trust[c] > 0
+
+    @jit
+    def compare(self) -> None:
+        share = 1 / (2 * self.size)
+        strongest = uneven = splat(0.0)
+        for c in range(0, KINDS * self.n_features, LANES):
+            gap, mean = load(self.difference, c) * share, load(self.total, c) * share
+            explained = gap * gap / (load(self.squares, c) * share - mean * mean + LEAST_VARIANCE)
+            strongest = maximum(strongest, explained * load(self.trust, c))
+            uneven = maximum(uneven, explained * load(self.watched, c))
+        self.strongest = lane_max(strongest)
+        self.is_uneven = lane_max(uneven) > UNEVEN**2 * share
+
+    @jit
+    def evidence(self) -> float:
+        """Return -ln of the chance that any contrast is as large as the strongest."""
+        z = math.sqrt(-(2 * self.size - 2.5) * math.log(1 - self.strongest))
+        return surprise(z) - math.log(2 * max(self.n_tested, 1))
+
+    @jit
+    def find_partners(self, series: Matrix, count: int) -> None:
+        """Pair each feature with the one it follows most closely in the first `count` columns."""
+        partner, correlation, d = self.partner, self.correlation, self.n_features
+        rows = min(count, LINK_ROWS) & -LANES
+        sums, norms = self.total, self.squares  # `recount` follows
+        for j in range(d):
+            partner[j], correlation[j], sums[j] = j, 0.0, 0.0
+            for i in range(count - rows, count):
+                sums[j] += series[j, i]
+        for j in range(d if d <= MOST_LINKED_FEATURES else 0):
+            for k in range(j, -1, -1):
+                products = splat(0.0)
+                for i in range(count - rows, count, LANES):
+                    products += load(series, (j, i)) * load(series, (k, i))
+                covariance = lane_sum(products) - sums[j] * sums[k] / rows
+                if k == j:
+                    norms[j] = math.sqrt(max(covariance, 0.0) + LEAST_VARIANCE * rows)
+                    continue
+                found = covariance / (norms[j] * norms[k])
+                for one, other in ((j, k), (k, j)):
+                    if abs(found) > max(abs(correlation[one]), LEAST_CORRELATION):
+                        partner[one], correlation[one] = other, found
+        for j in range(d):
+            correlation[j] = min(max(correlation[j], -MOST_CORRELATION), MOST_CORRELATION)
+
+    @jit
+    def calibrate(self, j: int, series: Matrix, start: int, stop: int, work: Vector) -> None:
+        """Put feature `j` to use, trusting each contrast as far as its past behaved."""
+        own, partners, count = series[j, start:stop], series[self.partner[j], start:], stop - start
+        self.watched[KINDS * j + PRESENCE] = 1.0
+        for kind in range(LINK + 1 if self.correlation[j] != 0 else LINK):
+            for i in range(count):
+                if kind == LINK:
+                    work[i] = self.link(j, own[i], partners[i])
+                else:
+                    work[i] = own[i] if kind == LEVEL else abs(own[i])
+            self.trust[KINDS * j + kind] = 1 / series_inflation(work, count, self.size)

@@ -1,0 +1,1 @@
+"""Monitoring: alarms, changes and fleets."""
