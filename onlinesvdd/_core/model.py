@@ -201,6 +201,17 @@ class Model(Struct):
             if self.review_in > 0:
                 break
 
+    @entry
+    def tune(self) -> None:
+        """Choose the scale and gamma for points put in by `fill`, and solve nothing."""
+        window = self.window
+        for j in range(window.n_features):
+            window.scale[j] = MUTED if self.scales else 1.0
+        window.limit = self.kernel.input_limit()
+        window.rescale()
+        window.update_total_weight()
+        self.review()
+
     @jit
     def review(self) -> None:
         """Adopt a new scale or gamma if the window calls for one."""
@@ -229,15 +240,25 @@ class Model(Struct):
         self.rebuild()
         self.stale = False
 
+    @jit
+    def take_row(self, rows: Matrix, i: int) -> None:
+        row = self.window.row
+        for j in range(rows.shape[1]):
+            row[j] = rows[i, j]
+
+    @entry_nogil
+    def decide(self, rows: Matrix, decisions: Vector) -> None:
+        for i in range(len(rows)):
+            self.take_row(rows, i)
+            decisions[i] = self.decision()
+
     @entry_nogil
     def run(
         self, rows: Matrix, weights: Vector, times: Vector, tags: Vector, scores: Vector
     ) -> None:
         """Score each row if `scores` is not empty, then learn it if `weights` is not empty."""
         for i in range(len(rows)):
-            row = self.window.row
-            for j in range(rows.shape[1]):
-                row[j] = rows[i, j]
+            self.take_row(rows, i)
             if len(scores):
                 scores[i] = self.score(times[i])
             if len(weights):

@@ -59,9 +59,9 @@ def check_weight(weight: Any) -> float:
 
 def check_weights(weights: Any, n_rows: int) -> np.ndarray:
     """Return a weight for each row, from None, one number or a sequence."""
-    if np.ndim(weights) == 0:
-        return np.full(n_rows, 1.0 if weights is None else check_weight(weights))
-    array = np.asarray(weights)
+    array = np.asarray(1.0 if weights is None else weights)
+    if array.ndim == 0:
+        return np.full(n_rows, check_weight(array.item()))
     if array.shape != (n_rows,):
         raise ValueError(
             f"w must hold one weight for each of {n_rows} rows, not shape {array.shape}"

@@ -66,6 +66,13 @@ class Detector(WindowedModel, base.AnomalyDetector):
         """Score, then learn, each row in order, in one compiled loop. Return the scores."""
         return self._learn_table(self._read_table(X, learning=True), None, t, scoring=True)
 
+    def decision_many(self, X: Any) -> np.ndarray:
+        """Return `decision_one` of each row."""
+        rows = self._read_table(X, learning=False).rows_for(self._features)
+        decisions = np.empty(len(rows))
+        self._call.decide(self._core, rows, decisions)
+        return decisions
+
     def solution(self) -> Solution:
         """Return a read-only snapshot of the window and the optimum."""
         raise NotImplementedError

@@ -23,7 +23,7 @@ LEAST_FEATURES_TO_SWEEP = 256
 ROWS_PER_CALL = 65_536  # Ctrl-C is heard between compiled calls
 _NO_UNDO = contextlib.nullcontext()
 
-_FEATURE_STATE = ("held", "offset", "scale", "mean", "spread", "is_flat")
+_FEATURE_STATE = ("offset", "scale", "mean", "spread", "is_flat")
 
 
 def make_window(window_size: int, max_age: Duration | None, missing: str) -> Window:
@@ -232,6 +232,26 @@ class WindowedModel(Storable):
                 start, self._time_kind = stop, kind
         return scores
 
+    def _fill(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        """Put all of `rows`, finite and in order, into an empty model, and solve nothing yet."""
+        n_rows, d = rows.shape
+        checks.check_feature_count(d, self._window.size)
+        self._features, zeros = Features(range(d)), np.zeros(n_rows)
+        self._core.fill(rows.T, np.ones((d, n_rows), bool), weights, zeros, zeros)
+
+    def _fit(self, rows: np.ndarray, weights: np.ndarray) -> None:
+        """Fill an empty model and solve it cold, once."""
+        core = self._core
+        self._fill(rows, weights)
+        if core.scales or core.tunes_gamma:
+            # Tuned on the distinct rows, sorted, so that neither order nor repeats matter.
+            distinct, index = np.unique(rows[weights > 0], axis=0, return_inverse=True)
+            twin = self.clone()
+            twin._fill(distinct, np.bincount(index, weights[weights > 0]))
+            twin._call.tune(twin._core)
+            self._import_tuning(twin._export_tuning())
+        self._call.forget(core, NONE)
+
     def _snapshot(self) -> dict[str, Any]:
         """Return the fields of `Solution` that every model has."""
         window, slots = self._window, self._window.slots()
@@ -253,21 +273,36 @@ class WindowedModel(Storable):
         """Take that back. The points are in slots 0, 1, ..., and a rebuild follows."""
         raise NotImplementedError
 
+    def _export_tuning(self) -> State:
+        window, core = self._window, self._core
+        by_feature = {
+            name: getattr(window, name)[: window.n_features].copy() for name in _FEATURE_STATE
+        }
+        return by_feature | {"gamma": core.kernel.gamma, "review_in": core.review_in}
+
+    def _import_tuning(self, state: State) -> None:
+        window, core = self._window, self._core
+        for name in _FEATURE_STATE:
+            getattr(window, name)[: window.n_features] = state[name]
+        window.n_flat = int(window.is_flat[: window.n_features].sum())
+        if core.tunes_gamma:
+            core.kernel.gamma = state["gamma"]
+        core.review_in = max(state["review_in"], 1)  # not during the solve that follows
+
     def _export_state(self) -> State:
         window, slots = self._window, self._window.slots()
         d = window.n_features
         return {
             "features": list(self._features.keys),
             "sweep_at": self._sweep_at,
-            **{name: getattr(window, name)[:d].copy() for name in _FEATURE_STATE},
+            **self._export_tuning(),
+            "held": window.held[:d].copy(),
             "points": window.points[:d, slots],
             "measured": window.measured[:d, slots],
             **{name: getattr(window, name)[slots] for name in ("weights", "times", "tags")},
             "time_kind": self._time_kind,
             "clock": window.clock,
             "started": window.started,
-            "gamma": self._core.kernel.gamma,
-            "review_in": self._core.review_in,
             "solution": self._export_solution(slots),
         }
 
@@ -279,14 +314,13 @@ class WindowedModel(Storable):
         core.fill(*(state[name] for name in ("points", "measured", "weights", "times", "tags")))
         if window.n_features != d:
             raise ValueError("the saved model is corrupt: its features do not match its points")
-        for name in _FEATURE_STATE:
-            getattr(window, name)[:d] = state[name]
-        window.n_flat = int(window.is_flat[:d].sum())
-        window.clock, window.started = state["clock"], state["started"]
-        if core.tunes_gamma:
-            core.kernel.gamma = state["gamma"]
+        window.held[:d], window.clock, window.started = (
+            state["held"],
+            state["clock"],
+            state["started"],
+        )
+        self._import_tuning(state)
         self._import_solution(state["solution"])
         if window.count:
-            core.review_in = max(state["review_in"], 1)
             self._call.forget(core, NONE)
         core.review_in = state["review_in"]
