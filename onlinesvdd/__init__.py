@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from onlinesvdd.models.ellipsoid import Ellipsoid as Ellipsoid
+    from onlinesvdd.models.kernel_ellipsoid import KernelEllipsoid as KernelEllipsoid
     from onlinesvdd.models.solution import Solution as Solution
     from onlinesvdd.models.svdd import SVDD as SVDD
     from onlinesvdd.monitoring.change import Change as Change
@@ -19,6 +21,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "Change": "monitoring.change",
     "ChangeDetector": "monitoring.change",
+    "Ellipsoid": "models.ellipsoid",
+    "KernelEllipsoid": "models.kernel_ellipsoid",
     "SVDD": "models.svdd",
     "Solution": "models.solution",
     "dumps": "storage",
