@@ -102,7 +102,7 @@ def soak(subject: Subject, data: str, slides: int, window: int) -> None:
         held = sum(model._raw_memory_usage for model in run.models.values())
         mean = np.concatenate(run.latencies[first:]).mean() * 1e6
         print(
-            f"{subject}: {done:,} slides, {mean:.1f} us a row in this lap, {held / 1e6:.1f} MB held",
+            f"{subject}: {done:,} slides, {mean:.1f} us a row this lap, {held / 1e6:.1f} MB held",
             flush=True,
         )
         if done >= slides:

@@ -15,8 +15,8 @@ from onlinesvdd._core.kernels import Kernel
 from onlinesvdd._core.simd import (
     LANES,
     Lanes,
-    lane_bits,
     dot,
+    lane_bits,
     lane_max,
     lane_min,
     lane_sum,

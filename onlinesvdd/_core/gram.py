@@ -16,9 +16,9 @@ SCRATCH = 0  # the line for a column that is not cached
 class Gram(Struct):
     """Keeps `product` = Q @ weights as points come and go and weights change.
 
-    Points with a weight or a line are packed into the `support_` arrays, so that a kernel row against them
-    is one dense loop. The solver `hold`s the points whose weights are moving, and their columns
-    are cached in `lines` while `cache_bytes` last.
+    Points with a weight or a line are packed into the `support_` arrays, so that a kernel row
+    against them is one dense loop. The solver `hold`s the points whose weights are moving, and
+    their columns are cached in `lines` while `cache_bytes` last.
 
     If `adapted`, K_ij becomes multiplier_i * multiplier_j * K_ij + lift_i * lift_j, and
     `support_weights` include the multiplier. Set both for a slot before `place` or `reset`.

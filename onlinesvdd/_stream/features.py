@@ -50,7 +50,7 @@ class Features:
     def read(self, x: Row, row: np.ndarray) -> dict[Hashable, float] | None:
         """Write the known features of `x` to `row`, and return any unknown measured ones.
 
-        `copy`, the quick path, lets infinities through: the compiled code that reads `row` finds them.
+        The quick `copy` lets infinities through: the compiled code that reads `row` finds them.
         """
         if self.copy(x, row):
             return None
