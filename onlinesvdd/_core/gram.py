@@ -84,18 +84,20 @@ class Gram(Struct):
         if self.n_lines > budget:
             self.line_of[self.line_of >= budget] = SCRATCH
             self.n_lines = budget
-        self.set_line_count(min(max(len(self.lines), 8), budget))
+        self.set_line_count(min(max(len(self.lines), 16), budget))
 
     def grow_support(self, wanted: int) -> None:
-        size = padded(max(len(self.support_weights), wanted + wanted // 2, 1))
+        size = padded(max(len(self.support_weights), 2 * wanted, 1))
         self.support_points = grown(self.support_points, len(self.points), size)
         for name in ("support_weights", "support_slots", "probe_row"):
             setattr(self, name, grown(getattr(self, name), size))
 
     def grow_lines(self, wanted: int) -> None:
-        self.set_line_count(min(wanted + wanted // 2, self.line_budget()))
+        self.set_line_count(min(wanted + max(wanted // 2, 16), self.line_budget()))
 
     def set_line_count(self, count: int) -> None:
+        if self.lines.shape == (count, len(self.product)):
+            return
         self.lines = grown(self.lines[:count], count, len(self.product))
         self.line_owner = grown(self.line_owner[:count], count)
         self.idle_since = grown(self.idle_since[:count], count)

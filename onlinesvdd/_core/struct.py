@@ -38,6 +38,8 @@ _method_names: set[str] = set()
 def zeros(*shape: int, dtype: Any = np.float64) -> np.ndarray:
     """Return zeros that start on a cache line, where wide loads are fastest."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size <= 8 * _CACHE_LINE:  # too small to matter
+        return np.zeros(shape, dtype)
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, memory, -_address(memory) % _CACHE_LINE)
 
@@ -47,12 +49,15 @@ def grown(array: np.ndarray, *shape: int) -> np.ndarray:
     if array.shape == shape:
         return array
     larger = zeros(*shape, dtype=array.dtype)
-    if array.size:
+    if array.ndim == 1:
+        larger[: len(array)] = array
+    elif array.size:
         larger[tuple(map(slice, array.shape))] = array
     return larger
 
 
 def _address(array: Any) -> int:
+    """Return where an array starts. It must be contiguous and writable."""
     return ctypes.addressof(ctypes.c_char.from_buffer(array)) if array.size else 0
 
 
@@ -97,18 +102,20 @@ class _Reference:
     """An array or struct field. With no `__get__`, reads go straight to the instance's dict."""
 
     def __init__(self, name: str, hint: Any) -> None:
-        self.name, self.hint = name, hint
+        self.name, self.words, self.hint = name, f"_{name}_words", hint
+        self.dtype, self.ndim = getattr(hint, "__metadata__", (None, 0))
 
     def __set__(self, owner: Struct, value: Any) -> None:
-        if get_origin(self.hint) is Annotated:
-            fits = (value.dtype, value.ndim) == self.hint.__metadata__ and value.flags.c_contiguous
-            words = (_address(value), *value.shape) if fits else None
+        fields = owner.__dict__
+        if fields.get(self.name) is value:
+            return
+        if self.ndim and value.dtype == self.dtype and value.ndim == self.ndim:
+            setattr(owner, self.words, (_address(value), *value.shape))
+        elif type(value) is self.hint:
+            setattr(owner, self.words, (ctypes.addressof(value),))
         else:
-            words = (ctypes.addressof(value),) if type(value) is self.hint else None
-        if words is None:
             raise TypeError(f"{self.name} must be {self.hint}")
-        setattr(owner, f"_{self.name}_words", words)
-        vars(owner)[self.name] = value
+        fields[self.name] = value
 
 
 class _DirectCalls:

@@ -96,7 +96,8 @@ class Window(Struct):
         if n_features > rows:
             rows = max(n_features, rows + rows // 2)
         if n_slots > capacity:
-            capacity = padded(max(n_slots, min(2 * capacity, self.size + 1)))
+            growth = 4 if capacity < 1024 else 2
+            capacity = padded(max(n_slots, min(growth * capacity, self.size + 1)))
             if capacity % 256 == 0:
                 capacity += LANES  # rows a power of two apart would share cache sets
         for names, shape in (

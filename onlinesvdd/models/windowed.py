@@ -223,6 +223,7 @@ class WindowedModel(Storable):
             while start < n_rows:
                 stop = min(table.next_new_feature(self._features, start), start + ROWS_PER_CALL)
                 if stop > start:
+                    self._reserve(stop - start)
                     run(slice(start, stop), weights, scores)
                 else:  # as in a loop, the row is scored before its new features are known
                     stop += 1
@@ -231,6 +232,13 @@ class WindowedModel(Storable):
                     run(slice(start, stop), weights, NOTHING)
                 start, self._time_kind = stop, kind
         return scores
+
+    def _reserve(self, n_rows: int) -> None:
+        """Grow once for a block, not step by step: growing holds the GIL."""
+        window = self._window
+        wanted = min(window.count + n_rows, window.size + 1)
+        if wanted > len(window.weights) and window.max_age == math.inf:
+            self._core.grow(wanted)
 
     def _fill(self, rows: np.ndarray, weights: np.ndarray) -> None:
         """Put all of `rows`, finite and in order, into an empty model, and solve nothing yet."""
