@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from onlinesvdd.models.svdd import SVDD as SVDD
     from onlinesvdd.monitoring.change import Change as Change
     from onlinesvdd.monitoring.change import ChangeDetector as ChangeDetector
+    from onlinesvdd.monitoring.incident import Incident as Incident
+    from onlinesvdd.monitoring.incident import Reading as Reading
+    from onlinesvdd.monitoring.monitor import Monitor as Monitor
     from onlinesvdd.storage import dumps as dumps
     from onlinesvdd.storage import load as load
     from onlinesvdd.storage import loads as loads
@@ -23,6 +26,9 @@ _HOMES = {
     "ChangeDetector": "monitoring.change",
     "Ellipsoid": "models.ellipsoid",
     "KernelEllipsoid": "models.kernel_ellipsoid",
+    "Incident": "monitoring.incident",
+    "Monitor": "monitoring.monitor",
+    "Reading": "monitoring.incident",
     "SVDD": "models.svdd",
     "Solution": "models.solution",
     "dumps": "storage",
