@@ -47,7 +47,6 @@ class Guard(ByFeature):
     accept_seconds: float
     delay: int
     gate: float
-    tag: float
 
     n_rows: int
     n_released: int  # rows before this one have been learned or dropped
@@ -65,10 +64,10 @@ class Guard(ByFeature):
     state: int
     event: int
 
-    def __init__(self, window_size: int, tag: float) -> None:
+    def __init__(self, window_size: int) -> None:
         super().__init__()
         self.evidence, self.calibration, self.episode = Evidence(), Calibration(), Episode()
-        self.delay, self.gate, self.tag = min(DELAY, window_size // DELAYS_PER_WINDOW), GATE, tag
+        self.delay, self.gate = min(DELAY, window_size // DELAYS_PER_WINDOW), GATE
         self.clock, self.notes = math.nan, zeros(0, N_NOTES)
 
     def follow_features(self, kept: np.ndarray, n_features: int, absent: float) -> None:
@@ -226,7 +225,7 @@ class Guard(ByFeature):
             for j in range(self.n_features):
                 row[j] = recent[j, slot]
             is_timed = model.window.max_age < math.inf
-            model.learn(1.0, self.notes[slot, TIME] if is_timed else 0.0, self.tag)
+            model.learn(1.0, self.notes[slot, TIME] if is_timed else 0.0, 0.0)
 
     @jit
     def start_afresh(self) -> None:

@@ -90,7 +90,7 @@ class Monitor(Storable, base.AnomalyDetector):
         if not isinstance(self.detector, Detector):
             raise TypeError(f"detector must be one of onlinesvdd's detectors, not {detector!r}")
         self._model = self.detector._core
-        self._guard = Guard(self._model.window.size, getattr(self.detector, "_PLAIN_TAG", 0.0))
+        self._guard = Guard(self._model.window.size)
         self._ledger = Ledger(self._guard.episode)
         self._features = Features()
         self.alarm_rate, self.accept_after = alarm_rate, accept_after
