@@ -308,14 +308,14 @@ class BoxQP(Struct):
         for k in range(self.factor.size - 1, -1, -1):
             slot = self.free[k]
             below, above = weights[slot] - self.lower[slot], self.upper[slot] - weights[slot]
-            if min(below, above) <= crumb:
+            if min(below, above) <= crumb and self.gram.ridge[slot] == 0:  # a ridge magnifies it
                 weights[slot] = self.lower[slot] if below < above else self.upper[slot]
                 self.bind(k)
-        self.gram.set_weights(self.moved, self.n_moved, weights)
+        ridge_step = self.gram.set_weights(self.moved, self.n_moved, weights)
         for k in range(self.n_moved):
             if not self.is_free[self.moved[k]]:
                 self.gram.release(self.moved[k])
-        rounding = UPDATE_NOISE * self.mass * self.largest_diagonal
+        rounding = UPDATE_NOISE * (self.mass * self.largest_diagonal + ridge_step)
         self.noise = math.hypot(self.noise, rounding * math.sqrt(1 + self.n_moved / 4))
         return steps
 

@@ -296,9 +296,12 @@ class Gram(Struct):
         return weights[slot] * self.multiplier[slot] if self.adapted else weights[slot]
 
     @jit
-    def set_weights(self, slots: Indices, count: int, weights: Vector) -> None:
-        """Give each of `slots[:count]`, all in the support, its value from `weights`."""
-        batched = 0
+    def set_weights(self, slots: Indices, count: int, weights: Vector) -> float:
+        """Give each of `slots[:count]`, all in the support, its value from `weights`.
+
+        Return the largest change that the ridge made to the product.
+        """
+        batched, ridge_step = 0, 0.0
         for k in range(count):
             slot = slots[k]
             position = self.support_position[slot] - 1
@@ -310,6 +313,7 @@ class Gram(Struct):
             if self.adapted:
                 step /= self.multiplier[slot]
                 self.lift_sum += step * self.lift[slot]
+            ridge_step = max(ridge_step, abs(step) * self.ridge[slot])
             line = self.column(slot)
             if line == SCRATCH:
                 product, lines = self.product, self.lines
@@ -320,6 +324,7 @@ class Gram(Struct):
                 batched += 1
         self.add_lines(batched)
         self.probe_is_current = False
+        return ridge_step
 
     @jit
     def add_lines(self, count: int) -> None:
