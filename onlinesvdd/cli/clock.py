@@ -5,6 +5,8 @@ from enum import StrEnum
 import numpy as np
 import polars as pl
 
+from onlinesvdd.cli.console import plural
+
 
 class Clock(StrEnum):
     ROWS = "rows"  # the input has no time, so rows are counted from 0
@@ -39,7 +41,7 @@ class Clock(StrEnum):
 
     def span(self, length: float) -> str:
         if self is Clock.ROWS:
-            return f"{int(length):,} rows"
+            return plural(int(length), "row")
         for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
             if length >= 2 * size:
                 return f"{length / size:.1f} {unit}"

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -16,7 +17,10 @@ class ScoresFile:
         self.path, self.size = path, keep_bytes
         self._started = False
 
-    def write(self, rows: pl.DataFrame) -> None:
+    def write(self, labels: dict[str, Any], readings: pl.DataFrame) -> None:
+        """Append the readings, behind those of the labels that are not None."""
+        rows = pl.DataFrame({name: cells for name, cells in labels.items() if cells is not None})
+        rows = rows.hstack(readings)
         if not self._started and self.path.is_file():
             os.truncate(self.path, self.size)
         self._started = True
@@ -26,8 +30,12 @@ class ScoresFile:
             rows = rows.with_columns(key=pl.when(runs).then("'" + key).otherwise(key))
         # Quoted text keeps a key with a semicolon in one cell, where that is the separator.
         risky = "key" in rows.columns and rows["key"].str.contains(r"[;\t]").any()
-        text = rows.fill_nan(None).write_csv(
-            include_header=not self.size, quote_style="non_numeric" if risky else "necessary"
+        text = (
+            rows.cast({"alarm": pl.Int8})
+            .fill_nan(None)
+            .write_csv(
+                include_header=not self.size, quote_style="non_numeric" if risky else "necessary"
+            )
         )
         with self.path.open("ab") as file:
             self.size += file.write(text.encode())

@@ -113,3 +113,13 @@ def write(folder, name, content):
     path = folder / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def interleave(**frames):
+    marked = [frame.assign(machine=key) for key, frame in frames.items()]
+    return pd.concat(marked).sort_values("time", kind="stable").reset_index(drop=True)
+
+
+def outline(events):
+    """Return what two runs must agree on exactly: all but the last digits of the scores."""
+    return [(e["event"], e["key"], e["id"], e["start"], e.get("end")) for e in events]

@@ -93,7 +93,7 @@ class NumberReader:
             .then(settled)
             .when(cell.str.contains(DECIMAL["."]))
             .then(by_point)
-            .when(cell.str.contains(DECIMAL[","]))
+            .when(cell.str.contains(DECIMAL[","]) & (cell.str.contains(",") | ("," in self.marks)))
             .then(by_comma)
         )
         values = text.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()

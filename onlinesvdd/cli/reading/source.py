@@ -17,8 +17,9 @@ import polars as pl
 
 from onlinesvdd.cli.console import InputError
 from onlinesvdd.cli.reading.cells import Cells, flatten
-from onlinesvdd.cli.reading.delimited import CELL_LINES, Delimited, find_layout
+from onlinesvdd.cli.reading.delimited import CELL_LINES, Delimited
 from onlinesvdd.cli.reading.jsonlines import JsonLines, read_object
+from onlinesvdd.cli.reading.layout import find_layout
 
 BLOCK_BYTES = 4 << 20
 BLOCK_CELLS = 500_000
@@ -47,7 +48,11 @@ class Source:
     def blocks(self) -> Iterator[tuple[Cells, float]]:
         """Yield each block, with the share of a file that has been read by its end."""
         try:
-            yield from self._parquet_blocks() if self.parquet else self._text_blocks()
+            for cells, done in self._parquet_blocks() if self.parquet else self._text_blocks():
+                # Polars would take these names for patterns.
+                names = cells.frame.columns
+                cells.frame.columns = [re.sub(r"^(\*|\^.*\$)$", r"\1 ", name) for name in names]
+                yield cells, done
         except (pl.exceptions.PolarsError, EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"Cannot read {self.name}: {str(error).splitlines()[0]}") from error
 

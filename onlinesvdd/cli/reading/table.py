@@ -129,7 +129,7 @@ class Table:
         numbers = {
             name: self._read_sensor(cells.frame[name], cells.lines)
             for name in cells.frame.columns
-            if self._may_be_sensor(name)
+            if self.may_be_sensor(name)
         }
         block = Block(cells.lines, numbers, times, keys, unfinished=cells.unfinished)
         if first:
@@ -184,7 +184,7 @@ class Table:
             self.say(f"{option}: the first rows have no {listing(unseen)}")
         return set(map(fold, names))
 
-    def _may_be_sensor(self, name: str) -> bool:
+    def may_be_sensor(self, name: str) -> bool:
         if name in self._reserved or fold(name) in self._ignored:
             return False
         if self._chosen:
@@ -261,7 +261,7 @@ class Table:
             self.say(f"Left out: {', '.join(left)}")
 
     def _why_unused(self, name: str) -> str:
-        if self._may_be_sensor(name):
+        if self.may_be_sensor(name):
             return "text" if self._lead[name] < 0 else "no numbers so far"
         if fold(name) in self._ignored:
             return "ignored"

@@ -6,7 +6,10 @@ const tableRows = [...document.querySelectorAll("tbody tr")];
 const dated = data.clock === "local" || data.clock === "utc";
 const SENSORS_AT_FIRST = 10;
 const HEIGHT = { score: 130, sensor: 56, title: 24, axis: 48 };
-const COLOUR = { score: "#1c2530", threshold: "#d9480f", sensor: "#2b6cb0", shade: "#e8590c" };
+const COLOUR = {
+  score: "#1c2530", threshold: "#d9480f", sensor: "#2b6cb0",
+  finding: "rgba(232, 89, 12, 0.18)", warmUp: "rgba(86, 98, 112, 0.08)",
+};
 let view; // the traces and findings of one key, the sensors shown, and the span of time
 
 // Plotly reads numbers on a date axis in the viewer's zone, and text as it stands.
@@ -55,10 +58,28 @@ function bands([from, to], pixels) {
     if (last && start <= last[1] + least) last[1] = Math.max(last[1], stop);
     else merged.push([start, stop]);
   }
-  return merged.map(([start, stop]) => ({
+  return merged.map(([start, stop]) => band(start, stop, COLOUR.finding));
+}
+
+function band(start, stop, fillcolor) {
+  return {
     type: "rect", x0: toAxis(start), x1: toAxis(stop), yref: "paper", y0: 0, y1: 1,
-    fillcolor: COLOUR.shade, opacity: 0.16, line: { width: 0 }, layer: "below",
-  }));
+    fillcolor, line: { width: 0 }, layer: "below",
+  };
+}
+
+// What happens before the first score is not judged, and must not look as if it had passed.
+function markWarmUp(layout, pixels) {
+  const [from, to] = view.span;
+  const end = Math.min(view.traces.find((t) => t.kind === "score")?.times[0] ?? to, to);
+  if (end <= from) return;
+  layout.shapes.push(band(from, end, COLOUR.warmUp));
+  if (((end - from) / (to - from)) * pixels < 70) return;
+  const [low, high] = layout.yaxis.domain;
+  layout.annotations.push({
+    text: "warming up", x: toAxis((from + end) / 2), yref: "paper", y: (low + high) / 2,
+    showarrow: false,
+  });
 }
 
 function line(trace, panel, pixels) {
@@ -106,11 +127,12 @@ function draw() {
     };
     const names = traces.map((t) => `<span style="color:${COLOUR[t.kind]}">${asText(t.name)}</span>`);
     layout.annotations.push({
-      text: names.join(" and ") || "Still warming up", xref: "paper", yref: "paper", x: 0,
+      text: names.join(" and "), xref: "paper", yref: "paper", x: 0,
       y: top / total, xanchor: "left", yanchor: "bottom", showarrow: false, font: { size: 12 },
     });
     top -= heights[panel];
   });
+  markWarmUp(layout, pixels);
   const config = { responsive: true, displayModeBar: false, doubleClick: "autosize", showTips: false };
   return Plotly.react(chart, lines.flat(), layout, config);
 }

@@ -3,9 +3,11 @@
 from array import array
 
 import numpy as np
+import polars as pl
 
 OVERVIEW_POINTS = 300_000  # over all traces
 DETAIL_POINTS = 200_000  # likewise, for the rows around findings
+NEAR_ROWS = 200
 FEWEST_POINTS = 64  # for one trace
 
 
@@ -46,6 +48,28 @@ class Traces:
         self._pairs: dict[str | None, dict[tuple[str, str], tuple[Trace, Trace]]] = {}
         self._count = 0
 
+    def add_block(
+        self,
+        keys: pl.Series | None,
+        times: np.ndarray,
+        sensors: dict[str, np.ndarray],
+        readings: pl.DataFrame,
+    ) -> None:
+        warming = (readings["state"] == "warming_up").to_numpy()
+        series = {
+            (name, name): np.where(warming, np.nan, readings[name].to_numpy())
+            for name in ("score", "threshold")
+        } | {("sensor", name): values for name, values in sensors.items()}
+        found = readings["state"].is_in(["incident", "change"]).to_numpy()
+        if keys is None:
+            self.add(None, times, series, _around(found))
+            return
+        by_key = keys.to_frame("key").with_row_index().group_by("key", maintain_order=True).all()
+        for key, index in zip(by_key["key"], by_key["index"], strict=True):
+            rows = index.to_numpy()
+            own = {name: values[rows] for name, values in series.items()}
+            self.add(key, times[rows], own, _around(found[rows]))
+
     def add(
         self,
         key: str | None,
@@ -81,6 +105,13 @@ class Traces:
     @property
     def thinned(self) -> bool:
         return any(pair[0].width > 2 for pairs in self._pairs.values() for pair in pairs.values())
+
+
+def _around(marked: np.ndarray) -> np.ndarray:
+    """Return which rows lie near a marked one."""
+    before, rows = np.concatenate([[0], marked.cumsum()]), np.arange(len(marked))
+    first, last = (np.clip(rows + step, 0, len(marked)) for step in (-NEAR_ROWS, NEAR_ROWS))
+    return before[last] > before[first]
 
 
 def _extremes(points: np.ndarray, width: int) -> np.ndarray:

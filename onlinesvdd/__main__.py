@@ -1,0 +1,3 @@
+from onlinesvdd.cli import main
+
+main(prog_name="onlinesvdd")

@@ -1,0 +1,118 @@
+"""The library's Monitor and ChangeDetector, as one run drives them."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+import onlinesvdd
+from onlinesvdd.cli.findings import Finding
+
+STATES = ["warming_up", "normal", "incident", "warning", "change"]
+WARMING_UP, NORMAL, INCIDENT, WARNING, CHANGE = range(len(STATES))
+Settings = dict[str, Any]
+
+
+class Judge:
+    """Turns blocks of rows into readings (score, threshold, alarm, state) and findings."""
+
+    noun: str
+
+    def __init__(self, model: Any, counts: dict[str | None, int]) -> None:
+        self.model = model
+        self.counts = counts  # of findings by key, where the model does not number them
+
+    @staticmethod
+    def build(given: Settings) -> tuple[Any, Settings]:
+        """Return a new model, and the settings with its defaults filled in."""
+        raise NotImplementedError
+
+    def update(
+        self, rows: pd.DataFrame, times: np.ndarray, keys: pl.Series | None
+    ) -> tuple[pl.DataFrame, list[Finding]]:
+        raise NotImplementedError
+
+
+class IncidentJudge(Judge):
+    noun = "incident"
+
+    @staticmethod
+    def build(given: Settings) -> tuple[Any, Settings]:
+        shape = onlinesvdd.SVDD if given["model"] == "svdd" else onlinesvdd.Ellipsoid
+        detector = shape(**_given(window_size=given["window"]))
+        monitor = onlinesvdd.Monitor(detector, **_given(alarm_rate=given["alarm_rate"]))
+        if limit := given["accept_after"]:
+            monitor.accept_after = None if limit == "never" else limit
+        return monitor, {
+            "model": given["model"],
+            "window": detector.window_size,
+            "alarm_rate": monitor.alarm_rate,
+            "accept_after": monitor.accept_after or "never",
+        }
+
+    def update(
+        self, rows: pd.DataFrame, times: np.ndarray, keys: pl.Series | None
+    ) -> tuple[pl.DataFrame, list[Finding]]:
+        scan = self.model.scan(rows, times)
+        readings = _readings(scan.score, scan.threshold, scan.alarm, np.sign(scan.status) + 1)
+        ids = pl.Series("incident", scan.status).set(pl.Series(scan.status <= 0), None)
+        findings = []
+        for event in scan.events:
+            it, key = event.incident, None if keys is None else keys[event.row]
+            causes = _named(it.causes)
+            findings.append(
+                Finding(event.kind, key, it.id, it.start, it.end, it.peak, causes, it.ended_by)
+            )
+        return readings.hstack([ids]), findings
+
+
+class ChangeJudge(Judge):
+    noun = "change"
+
+    @staticmethod
+    def build(given: Settings) -> tuple[Any, Settings]:
+        arguments = _given(window_size=given["window"], run_length=given["run_length"])
+        detector = onlinesvdd.ChangeDetector(**arguments)
+        return detector, {"window": detector.window_size, "run_length": detector.run_length}
+
+    def update(
+        self, rows: pd.DataFrame, times: np.ndarray, keys: pl.Series | None
+    ) -> tuple[pl.DataFrame, list[Finding]]:
+        scan = self.model.scan(rows, times)
+        states = np.select([scan.drift, scan.warning], [CHANGE, WARNING], NORMAL)
+        findings = []
+        for row, it in zip(np.flatnonzero(scan.drift).tolist(), scan.changes, strict=True):
+            key = None if keys is None else keys[row]
+            self.counts[key] = self.counts.get(key, 0) + 1
+            found = Finding(
+                "change",
+                key,
+                self.counts[key],
+                it.change_time,
+                it.detected_time,
+                it.index,
+                _named(it.causes),
+                details={"change_point": it.change_point, "threshold": it.threshold},
+            )
+            findings.append(found)
+        return _readings(scan.index, scan.threshold, scan.drift, states), findings
+
+
+JUDGES: dict[str, type[Judge]] = {"monitor": IncidentJudge, "changes": ChangeJudge}
+
+
+def _given(**arguments: Any) -> Settings:
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _named(causes: dict[Hashable, float]) -> dict[str, float]:
+    return {str(name): share for name, share in causes.items()}
+
+
+def _readings(
+    score: np.ndarray, threshold: np.ndarray, alarm: np.ndarray, states: np.ndarray
+) -> pl.DataFrame:
+    state = pl.Series(STATES, dtype=pl.Enum(STATES)).gather(states)
+    return pl.DataFrame({"score": score, "threshold": threshold, "alarm": alarm, "state": state})
