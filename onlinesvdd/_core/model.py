@@ -220,7 +220,7 @@ class Model(Struct):
         follows = kernel.kind == LINEAR and self.centers
         if window.total_weight == 0 or not (self.scales or self.tunes_gamma or follows):
             return
-        measure(window)
+        self.measure()
         if standardise(window, self.centers) if self.scales else follows and follow_origin(window):
             window.rescale()
             self.stale = True
@@ -228,6 +228,10 @@ class Model(Struct):
             gamma = self.wanted_gamma()
             if self.stale or abs(math.log(gamma) - math.log(kernel.gamma)) > GAMMA_MOVED:
                 kernel.gamma, self.stale = gamma, True
+
+    @jit
+    def measure(self) -> None:
+        measure(self.window)
 
     @jit
     def wanted_gamma(self) -> float:
