@@ -4,10 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from onlinesvdd.models.analysis import error_bound as error_bound
+    from onlinesvdd.models.analysis import rank_features as rank_features
+    from onlinesvdd.models.density_svdd import DensitySVDD as DensitySVDD
     from onlinesvdd.models.ellipsoid import Ellipsoid as Ellipsoid
+    from onlinesvdd.models.feature_selector import FeatureSelector as FeatureSelector
     from onlinesvdd.models.kernel_ellipsoid import KernelEllipsoid as KernelEllipsoid
+    from onlinesvdd.models.one_class_svm import OneClassSVM as OneClassSVM
     from onlinesvdd.models.solution import Solution as Solution
     from onlinesvdd.models.svdd import SVDD as SVDD
+    from onlinesvdd.models.svdd_classifier import SVDDClassifier as SVDDClassifier
+    from onlinesvdd.models.svdd_clusterer import SVDDClusterer as SVDDClusterer
+    from onlinesvdd.models.svm_classifier import SVMClassifier as SVMClassifier
+    from onlinesvdd.models.two_class_svdd import TwoClassSVDD as TwoClassSVDD
     from onlinesvdd.monitoring.change import Change as Change
     from onlinesvdd.monitoring.change import ChangeDetector as ChangeDetector
     from onlinesvdd.monitoring.incident import Incident as Incident
@@ -31,6 +40,15 @@ _HOMES = {
     "Reading": "monitoring.incident",
     "SVDD": "models.svdd",
     "Solution": "models.solution",
+    "OneClassSVM": "models.one_class_svm",
+    "DensitySVDD": "models.density_svdd",
+    "TwoClassSVDD": "models.two_class_svdd",
+    "SVMClassifier": "models.svm_classifier",
+    "SVDDClusterer": "models.svdd_clusterer",
+    "FeatureSelector": "models.feature_selector",
+    "rank_features": "models.analysis",
+    "error_bound": "models.analysis",
+    "SVDDClassifier": "models.svdd_classifier",
     "dumps": "storage",
     "load": "storage",
     "loads": "storage",

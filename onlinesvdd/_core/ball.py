@@ -2,10 +2,9 @@
 
 import math
 
-from onlinesvdd._core.box_qp import BoxQP
+from onlinesvdd._core.expansion import Expansion
 from onlinesvdd._core.jit import jit
 from onlinesvdd._core.kernels import LINEAR, RBF, Kernel
-from onlinesvdd._core.model import Model
 from onlinesvdd._core.simd import dot
 from onlinesvdd._core.struct import struct
 from onlinesvdd._core.window import Window
@@ -18,15 +17,16 @@ JUST_OUTSIDE = 1 + 2.0**-52
 
 
 @struct
-class Ball(Model):
+class Ball(Expansion):
     """The solver's weights are alpha times `qp.total`, so a point's cap is its own weight and
     stays put while the window's total changes.
     """
 
-    qp: BoxQP
     nu: float  # 0 for the hard ball
     cost: float  # replaces nu unless 0
+    ridge: float  # 1 / (4 C) where slack is squared, which leaves nu and cost at 0
 
+    total: float  # the sum of the support's weights
     center_norm2: float
     mu: float
     radius2: float
@@ -44,35 +44,22 @@ class Ball(Model):
         cost: float,
     ) -> None:
         super().__init__(window, kernel, scales=scales, tunes_gamma=tunes_gamma)
-        self.qp = BoxQP(kernel)
         self.nu, self.cost = nu, cost
 
-    def resized(self) -> None:
-        self.qp.resize(self.window.scaled)
-
     @jit
-    def enter(self, slot: int) -> None:
-        self.qp.gram.place(slot)
-        self.qp.add(slot, self.qp.gram.diagonal[slot], 0.0, self.cap(slot))
-
-    @jit
-    def cap(self, slot: int) -> float:
+    def bounds(self, slot: int) -> tuple[float, float]:
         weight = self.window.weights[slot]
-        return math.inf if weight > 0 and self.nu == 0 and self.cost == 0 else weight
+        return 0.0, math.inf if weight > 0 and self.nu == 0 and self.cost == 0 else weight
 
     @jit
-    def leave(self, slot: int) -> None:
-        self.qp.remove(slot)
+    def linear_term(self, slot: int) -> float:
+        return self.qp.gram.diagonal[slot]
 
     @jit
-    def rebuild(self) -> None:
-        qp = self.qp
-        qp.gram.extent = self.window.extent
-        for slot in range(self.window.extent):
-            qp.upper[slot] = self.cap(slot)
-        qp.restart()
-        for slot in range(self.window.extent):
-            qp.linear[slot] = qp.gram.diagonal[slot]
+    def adapt(self, slot: int) -> None:
+        if self.ridge > 0:
+            weight = self.window.weights[slot]
+            self.qp.gram.ridge[slot] = self.ridge / weight if weight > 0 else 0.0
 
     @jit
     def weight_to_share(self) -> float:
@@ -85,24 +72,43 @@ class Ball(Model):
 
     @jit
     def settle(self) -> None:
-        qp, total = self.qp, self.weight_to_share()
+        self.solve_plain()
+
+    @jit
+    def solve_plain(self) -> None:
+        qp = self.qp
+        self.total = total = self.weight_to_share()
         qp.pose(total, total)
         while qp.solve() and total > 0:
-            self.center_norm2 = dot(qp.weights, qp.gram.product, qp.gram.extent) / total / total
-            self.mu = qp.mu / total
-            self.radius2 = max(self.mu + self.center_norm2, 0.0)
-            self.log_radius = -math.log((1 - self.mu) / 2) if self.kernel.is_radial() else 0.0
-            qp.tolerance = TOLERANCE * self.radius2 * total
-            self.boundary_width = qp.allowed_residual() / total
-            if self.kernel.kind == LINEAR and self.center_norm2 > 1e6 * self.radius2:
-                self.review_in = 0  # the origin was left behind
+            self.describe(qp.mu / total)
             if qp.is_accurate():
                 break
 
     @jit
+    def describe(self, mu: float) -> None:
+        """Derive the ball from the solver's weights and the boundary's multiplier."""
+        qp, gram, total = self.qp, self.qp.gram, self.total
+        square = dot(qp.weights, gram.product, gram.extent) - gram.lift_sum**2
+        if self.ridge > 0:
+            for i in range(gram.n_support):
+                square -= gram.ridge[gram.support_slots[i]] * gram.support_weights[i] ** 2
+        self.center_norm2 = square / total / total
+        self.place_boundary(mu)
+        qp.tolerance = TOLERANCE * self.radius2 * total
+        self.boundary_width = qp.allowed_residual() / total
+        follows_origin = self.kernel.kind == LINEAR and self.centers
+        if follows_origin and self.center_norm2 > 1e6 * abs(mu + self.center_norm2):
+            self.review_in = 0  # the origin was left behind
+
+    @jit
+    def place_boundary(self, mu: float) -> None:
+        self.mu, self.radius2 = mu, max(mu + self.center_norm2, 0.0)
+        self.log_radius = -math.log((1 - mu) / 2) if self.kernel.is_radial() else 0.0
+
+    @jit
     def query_decision(self) -> float:
         gram = self.qp.gram
-        closeness = gram.evaluate(self.window.query) / self.qp.total
+        closeness = gram.evaluate(self.window.query) / self.total
         decision = gram.probe_own_value - 2 * closeness - self.mu
         return 0.0 if abs(decision) <= self.boundary_width else decision
 
@@ -110,14 +116,15 @@ class Ball(Model):
     def query_score(self) -> float:
         decision = self.query_decision()
         if self.kernel.is_radial():
-            radius, distance = self.log_radius, -self.log_closeness()
+            radius, distance = self.radial_terms()
         else:
-            radius, distance = self.radius2, decision + self.radius2
+            radius = self.mu + self.center_norm2  # below 0 if squared slack empties the ball
+            distance = decision + radius
         if decision == 0:
             return 1.0 if self.radius2 > self.boundary_width else 0.0
         if decision < 0:
-            return min(max(distance, 0.0) / radius, 1.0)
-        unit = radius if self.radius2 > self.boundary_width else SMALLEST_RADIUS
+            return max(distance, 0.0) / radius if radius > max(distance, 0.0) else 1.0
+        unit = radius if self.radius2 > self.boundary_width and radius > 0 else SMALLEST_RADIUS
         score = max(min(1 + (distance - radius) / unit, LARGEST), JUST_OUTSIDE)
         if (self.window.flat_feature_moved and self.scales) or unit != radius:
             # The unit is arbitrary, and scores of 1e30 would wreck a running quantile.
@@ -125,9 +132,14 @@ class Ball(Model):
         return score
 
     @jit
-    def log_closeness(self) -> float:
-        """Return ln f(query), just evaluated, for a radial kernel, even where f underflows."""
-        closeness = self.qp.gram.probe_sum / self.qp.total
+    def radial_terms(self) -> tuple[float, float]:
+        """Return the radius and the distance of the query, just evaluated, as logarithms."""
+        return self.log_radius, -self.log_closeness(self.qp.gram.probe_sum)
+
+    @jit
+    def log_closeness(self, kernel_sum: float) -> float:
+        """Return ln f(query) for a radial kernel, even where its `kernel_sum` has underflowed."""
+        closeness = kernel_sum / self.total
         return math.log(closeness) if closeness > UNDERFLOW else self.weigh_neighbours()
 
     @jit
@@ -141,7 +153,7 @@ class Ball(Model):
             for j in range(self.kernel.n_features):
                 distance += self.feature_distance(j, i)
             exponent = min(self.kernel.gamma * distance, LARGEST)
-            shares[i] = math.log(gram.support_weights[i] / self.qp.total) - exponent
+            shares[i] = math.log(max(gram.support_weights[i], 0.0) / self.total) - exponent
             largest = max(largest, shares[i])
         for i in range(gram.n_support):
             shares[i] = math.exp(shares[i] - largest)
@@ -172,7 +184,7 @@ class Ball(Model):
         for j in range(self.kernel.n_features):
             value = query[j]
             query[j] = (
-                dot(gram.support_points[j], gram.support_weights, gram.n_support) / self.qp.total
+                dot(gram.support_points[j], gram.support_weights, gram.n_support) / self.total
             )
             shares[j] = max(decision - self.query_decision(), 0.0)
             query[j] = value

@@ -220,7 +220,7 @@ class Model(Struct):
         follows = kernel.kind == LINEAR and self.centers
         if window.total_weight == 0 or not (self.scales or self.tunes_gamma or follows):
             return
-        self.measure()
+        self.measure_features()
         if standardise(window, self.centers) if self.scales else follows and follow_origin(window):
             window.rescale()
             self.stale = True
@@ -230,7 +230,7 @@ class Model(Struct):
                 kernel.gamma, self.stale = gamma, True
 
     @jit
-    def measure(self) -> None:
+    def measure_features(self) -> None:
         measure(self.window)
 
     @jit

@@ -1,0 +1,54 @@
+"""The ball of one class among several."""
+
+import math
+
+from onlinesvdd._core.ball import JUST_OUTSIDE, LARGEST, Ball
+from onlinesvdd._core.jit import entry, jit
+from onlinesvdd._core.scaling import measure
+from onlinesvdd._core.struct import Vector, grown, struct
+
+SHARPNESS = 2.0  # gamma times the total variance
+USUAL_LOG_RADIUS = 2.0  # at that sharpness
+
+
+@struct
+class ClassBall(Ball):
+    """Its scale is halfway between its own spread and that of all classes, so that a class with few
+    points, or one that is constant in a feature, still compares fairly with the others.
+    """
+
+    own_spread: Vector
+    pooled_spread: Vector
+
+    def resized(self) -> None:
+        super().resized()
+        rows = len(self.window.spread)
+        self.own_spread = grown(self.own_spread, rows)
+        self.pooled_spread = grown(self.pooled_spread, rows)
+
+    @jit
+    def measure_features(self) -> None:
+        window = self.window
+        measure(window)
+        for j in range(window.n_features):
+            self.own_spread[j] = own = 0.0 if window.is_flat[j] else window.spread[j]
+            blend = math.hypot(own * math.sqrt(0.5), self.pooled_spread[j] * math.sqrt(0.5))
+            if self.pooled_spread[j] > 0 and (own > 0 or blend > window.spread[j]):
+                window.n_flat -= window.is_flat[j]
+                window.spread[j], window.is_flat[j] = blend, False
+
+    @jit
+    def wanted_gamma(self) -> float:
+        return self.gamma_by_variance(SHARPNESS)
+
+    @entry
+    def strangeness(self) -> float:
+        """Score the current row, even during warm-up."""
+        self.window.read()
+        if self.window.total_weight == 0:
+            return LARGEST
+        score = self.query_score()
+        if score > 1 and self.radius2 <= self.boundary_width and self.kernel.is_radial():
+            # One point has no radius to measure by, and would never be the nearest class.
+            return max(self.radial_terms()[1] / USUAL_LOG_RADIUS, JUST_OUTSIDE)
+        return score

@@ -1,0 +1,76 @@
+"""What every model on the box QP shares: its points enter and leave the solver with the window."""
+
+from onlinesvdd._core.box_qp import BoxQP
+from onlinesvdd._core.jit import jit
+from onlinesvdd._core.kernels import LAPLACIAN, Kernel
+from onlinesvdd._core.model import Model
+from onlinesvdd._core.struct import struct
+from onlinesvdd._core.window import Window
+
+
+@struct
+class Expansion(Model):
+    """A function f(x) = sum of b_i k(x, x_i), whose weights b solve a box QP.
+
+    A subclass states the QP by `bounds`, `linear_term` and `adapt`, and solves it in `settle`.
+    """
+
+    qp: BoxQP
+
+    def __init__(self, window: Window, kernel: Kernel, *, scales: bool, tunes_gamma: bool) -> None:
+        super().__init__(window, kernel, scales=scales, tunes_gamma=tunes_gamma)
+        self.qp = BoxQP(kernel)
+
+    def bounds(self, slot: int) -> tuple[float, float]:
+        """Return the least and the most weight of a point. One is 0; both are, if it is empty."""
+        raise NotImplementedError
+
+    def linear_term(self, slot: int) -> float:
+        """Return a point's entry of p, once the Gram matrix knows its k(x, x)."""
+        raise NotImplementedError
+
+    @jit
+    def adapt(self, slot: int) -> None:
+        """Set a point's `ridge`, `multiplier` or `lift` in the Gram matrix."""
+
+    @jit
+    def gamma_by_variance(self, sharpness: float) -> float:
+        """Return `sharpness` over the total variance: a classifier's gamma, as scikit-learn's."""
+        window, total = self.window, 0.0
+        for j in range(window.n_features):
+            spread = 0.0 if window.is_flat[j] else window.spread[j] / window.scale[j]
+            total += spread if self.kernel.kind == LAPLACIAN else spread * spread
+        return min(max(sharpness / total, 1e-300), 1e300) if total > 0 else 1.0
+
+    def resized(self) -> None:
+        self.qp.resize(self.window.scaled)
+
+    @jit
+    def enter(self, slot: int) -> None:
+        self.add_to_problem(slot)
+
+    @jit
+    def add_to_problem(self, slot: int) -> None:
+        self.adapt(slot)
+        self.qp.gram.place(slot)
+        lower, upper = self.bounds(slot)
+        self.qp.add(slot, self.linear_term(slot), lower, upper)
+
+    @jit
+    def leave(self, slot: int) -> None:
+        self.qp.remove(slot)
+
+    @jit
+    def rebuild(self) -> None:
+        self.restate_problem()
+
+    @jit
+    def restate_problem(self) -> None:
+        qp = self.qp
+        qp.gram.extent = self.window.extent
+        for slot in range(self.window.extent):
+            self.adapt(slot)
+            qp.lower[slot], qp.upper[slot] = self.bounds(slot)
+        qp.restart()
+        for slot in range(self.window.extent):
+            qp.linear[slot] = self.linear_term(slot)

@@ -1,0 +1,40 @@
+"""The two-class support vector machine."""
+
+from onlinesvdd._core.expansion import Expansion
+from onlinesvdd._core.jit import entry, jit
+from onlinesvdd._core.struct import struct
+
+TOLERANCE = 1e-10  # on the KKT residual, where the margin is 1
+
+
+@struct
+class Separator(Expansion):
+    """A point's tag is its class, 1 or -1. Scores are decision values."""
+
+    cost: float
+
+    @jit
+    def bounds(self, slot: int) -> tuple[float, float]:
+        cap = self.cost * self.window.weights[slot]
+        return (0.0, cap) if self.window.tags[slot] > 0 else (-cap, 0.0)
+
+    @jit
+    def linear_term(self, slot: int) -> float:
+        return 2 * self.window.tags[slot]
+
+    @jit
+    def wanted_gamma(self) -> float:
+        return self.gamma_by_variance(1.0)
+
+    @jit
+    def settle(self) -> None:
+        self.qp.tolerance = TOLERANCE
+        self.qp.solve()
+
+    @entry
+    def is_ready(self) -> bool:
+        return self.window.total_weight > 0
+
+    @jit
+    def query_score(self) -> float:
+        return self.qp.gram.evaluate(self.window.query) + self.qp.mu / 2

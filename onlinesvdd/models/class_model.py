@@ -1,0 +1,96 @@
+"""One class of an `SVDDClassifier`, and the spread that the classes share."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from onlinesvdd._core.class_ball import ClassBall
+from onlinesvdd._core.window import NONE, WARM_UP, InfiniteValue
+from onlinesvdd._storable import State
+from onlinesvdd._stream.features import Row
+from onlinesvdd.models.quadratic import BallModel, check_slack, make_core
+from onlinesvdd.models.solution import Solution
+
+LEAST_SPREAD = 0.01  # of that between the classes, for when each is a single point
+
+
+class ClassModel(BallModel):
+    """The ball of one class. `pooled` is the classifier's own dict, which it keeps current."""
+
+    _core: ClassBall
+
+    def __init__(self, classifier: Any, pooled: dict[Hashable, float]) -> None:
+        self._pooled = pooled
+        super().__init__(
+            make_core(ClassBall, classifier, **check_slack(classifier.nu, classifier.C))
+        )
+
+    def strangeness(self, x: Row) -> float:
+        if not self._features.copy(x, row := self._window.row):
+            self._features.read(x, row)
+        try:
+            return self._call.strangeness(self._core)
+        except InfiniteValue:
+            raise self._name_infinity(x) from None
+
+    def solution(self) -> Solution:
+        return Solution(**self._ball_snapshot())
+
+    def follow_pool(self) -> None:
+        """Take note of the pooled spread. A class too young to have its own adopts it at once."""
+        self._read_pool()
+        if self.n_points < min(WARM_UP, self._window.size) and not self._can_fail:
+            self._core.review_in = 0
+            self._call.forget(self._core, NONE)
+
+    def _read_pool(self) -> None:
+        spreads = [self._pooled.get(key, 0.0) for key in self._features.keys]
+        self._core.pooled_spread[: len(spreads)] = spreads
+
+    def _admit_features(self, given: dict[Hashable, float]) -> None:
+        super()._admit_features(given)
+        self._read_pool()
+
+    def _add_features(self, first_values: np.ndarray) -> None:
+        super()._add_features(first_values)
+        self._core.own_spread[self._window.n_features - len(first_values) :] = 0.0
+
+    def _keep_features(self, kept: np.ndarray) -> None:
+        super()._keep_features(kept)
+        self._core.own_spread[: len(kept)] = self._core.own_spread[kept]
+
+    def _export_solution(self, slots: np.ndarray) -> State:
+        own_spread = self._core.own_spread[: self._window.n_features].copy()
+        return super()._export_solution(slots) | {"own_spread": own_spread}
+
+    def _import_solution(self, solution: State) -> None:
+        super()._import_solution(solution)
+        self._core.own_spread[: self._window.n_features] = solution["own_spread"]
+        self._read_pool()
+
+
+def pool_spreads(balls: Sequence[ClassModel]) -> dict[Hashable, float]:
+    """Return each feature's root mean square deviation within the classes that have it."""
+    position: dict[Hashable, int] = {}
+    columns, counts, means, spreads = [], [], [], []
+    for ball in balls:
+        d = len(ball._features.keys)
+        columns += [position.setdefault(key, len(position)) for key in ball._features.keys]
+        counts += [max(ball.n_points - 1, 0)] * d
+        means.append(ball._window.mean[:d])
+        spreads.append(ball._core.own_spread[:d])
+    if not position:
+        return {}
+    column, mean = np.array(columns), np.concatenate(means)
+    middle = np.bincount(column, mean / np.bincount(column)[column])
+    between = _root_mean_square(column, np.abs(mean / 2 - middle[column] / 2), np.ones(len(column)))
+    within = _root_mean_square(column, np.concatenate(spreads), np.array(counts))
+    return dict(zip(position, np.maximum(within, 2 * LEAST_SPREAD * between).tolist(), strict=True))
+
+
+def _root_mean_square(column: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    unit = np.full(column.max() + 1, 1e-300)  # each column's largest, so squares cannot overflow
+    np.maximum.at(unit, column, values)
+    squares = np.bincount(column, weights * (values / unit[column]) ** 2)
+    return unit * np.sqrt(squares / np.maximum(np.bincount(column, weights), 1))

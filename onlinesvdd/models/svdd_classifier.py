@@ -1,0 +1,207 @@
+"""One sliding ball for each class."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from river import base
+
+from onlinesvdd._core.kernels import KernelFunction
+from onlinesvdd._storable import State, Storable
+from onlinesvdd._stream import checks, clock
+from onlinesvdd._stream.features import Row, measured_values
+from onlinesvdd._stream.labels import check_class, one_for_each_row
+from onlinesvdd._stream.table import read_table
+from onlinesvdd.models.class_model import ClassModel, pool_spreads
+from onlinesvdd.models.solution import Solution
+from onlinesvdd.models.windowed import Duration, Time
+
+MAX_CLASSES = 100_000
+POOLINGS_PER_WINDOW = 8
+CONTRAST = 6  # a class's probability falls with this power of its score
+LEAST_SCORE = 1e-30
+
+
+class SVDDClassifier(Storable, base.Classifier):
+    """One exact ball for each class. It predicts the class whose ball scores a row lowest.
+
+    Classes may appear at any time, and learning a row solves only its own class's ball.
+
+    Parameters
+    ----------
+    window_size
+        The most points kept of each class.
+    unknown
+        If given, this label is predicted for a row that every ball scores above `unknown_above`.
+    unknown_above
+        1 is the boundary, which leaves out more than `nu` of a class's own new rows. Raise it to
+        reject fewer.
+    scale
+        Whether to standardise each class, by a blend of its own spread and that of all classes.
+    max_age
+        As for `SVDD`. A class's points expire when it next learns.
+
+    The other parameters are those of `SVDD`.
+
+    Examples
+    --------
+    >>> model = SVDDClassifier(unknown="?")
+    >>> model.learn_many([[0], [1], [2], [10], [11], [12]], list("aaabbb"))
+    >>> [model.predict_one({0: value}) for value in (1, 11, 50)]
+    ['a', 'b', '?']
+    """
+
+    def __init__(
+        self,
+        window_size: int = 1000,
+        nu: float = 0.05,
+        kernel: str | KernelFunction = "rbf",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        C: float | None = None,
+        unknown: Hashable = None,
+        unknown_above: float = 1.0,
+        scale: bool = True,
+        max_age: Duration | None = None,
+        missing: str = "hold",
+    ) -> None:
+        self.window_size, self.nu, self.kernel, self.gamma = window_size, nu, kernel, gamma
+        self.degree, self.coef0, self.C = degree, coef0, C
+        self.unknown, self.unknown_above = unknown, unknown_above
+        self.scale, self.max_age, self.missing = scale, max_age, missing
+        if unknown is not None:
+            check_class(unknown)
+        checks.check_number("unknown_above", unknown_above, 0, 1e30, above=True)
+        self._pooled: dict[Hashable, float] = {}
+        self._new_ball()  # checks the other parameters
+        self._balls: dict[Hashable, ClassModel] = {}
+        self._pool_in = 0
+        self._time_kind: str | None = None
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def classes(self) -> tuple[Hashable, ...]:
+        """The labels learned, in order of first appearance."""
+        return tuple(self._balls)
+
+    def learn_one(self, x: Row, y: Any, *, w: float = 1.0, t: Time | None = None) -> None:
+        """Add a point to the ball of class `y`, expire what is due there, and solve it."""
+        if t is None or self.max_age is None:
+            self._learn(x, y, w, t)
+        else:
+            seconds, kind = clock.to_seconds(t)
+            time_kind = clock.check_same_kind(self._time_kind, kind)
+            self._learn(x, y, w, seconds)
+            self._time_kind = time_kind
+
+    def learn_many(self, X: Any, y: Any, *, w: Any = None, t: Any = None) -> None:
+        """Learn the rows of a DataFrame or 2-D array in order, as a loop of `learn_one` would."""
+        table = read_table(X)
+        labels = [self._check_label(label) for label in one_for_each_row("y", y, table)]
+        self._check_class_count(len(self._balls.keys() | labels))
+        self._check_columns(table.columns)
+        weights = checks.check_weights(w, len(labels)).tolist()
+        times, kind = [None] * len(labels), None
+        if t is not None:
+            seconds, kind = clock.many_to_seconds(t, len(labels))
+            times, kind = seconds.tolist(), None if self.max_age is None else kind
+        self._time_kind = clock.check_same_kind(self._time_kind, kind)
+        for row, label, weight, time in zip(table.values, labels, weights, times, strict=True):
+            self._learn(dict(zip(table.columns, row.tolist(), strict=True)), label, weight, time)
+
+    def forget_one(self, x: Row, y: Any) -> None:
+        """Remove the newest point of class `y` that equals `x`. `ValueError` if there is none."""
+        self._ball(y).forget_one(x)
+
+    def scores_one(self, x: Row) -> dict[Hashable, float]:
+        """Return each ball's score of `x`: 1 on its boundary, less inside, more outside."""
+        if not self._balls:
+            measured_values(x)
+        return {label: ball.strangeness(x) for label, ball in self._balls.items()}
+
+    def predict_one(self, x: Row, **kwargs: Any) -> Any:
+        """Return the class that scores `x` lowest, or `unknown`."""
+        scores = self._candidates(x)
+        return min(scores, key=scores.__getitem__, default=None)
+
+    def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
+        """Return shares that fall as a power of each score. They are not calibrated."""
+        scores = self._candidates(x)
+        best = min(scores.values(), default=0.0) + LEAST_SCORE
+        odds = {
+            label: (best / (score + LEAST_SCORE)) ** CONTRAST for label, score in scores.items()
+        }
+        total = sum(odds.values())
+        return {label: odd / total for label, odd in odds.items()}
+
+    def solution(self, y: Any) -> Solution:
+        """Return a read-only snapshot of the ball of class `y`."""
+        return self._ball(y).solution()
+
+    def _candidates(self, x: Row) -> dict[Hashable, float]:
+        scores = self.scores_one(x)
+        if self.unknown is not None:
+            scores[self.unknown] = self.unknown_above
+        return scores
+
+    def _ball(self, y: Any) -> ClassModel:
+        if check_class(y) not in self._balls:
+            raise ValueError(f"no class {y!r} has been learned")
+        return self._balls[y]
+
+    def _new_ball(self) -> ClassModel:
+        return ClassModel(self, self._pooled)
+
+    def _check_label(self, y: Any) -> Hashable:
+        label = check_class(y)
+        if label == self.unknown:
+            raise ValueError(f"the label {y!r} stands for unknown rows, and cannot be learned")
+        return label
+
+    def _check_class_count(self, count: int) -> None:
+        if count > MAX_CLASSES:
+            raise ValueError(f"there are more than {MAX_CLASSES:,} classes; is y a measurement?")
+
+    def _check_columns(self, columns: tuple[Hashable, ...]) -> None:
+        if self._pooled and self.missing == "hold" and self._pooled.keys().isdisjoint(columns):
+            raise ValueError(
+                f"X has none of the model's features: its columns are {list(columns[:5])}, and the "
+                f"model knows {list(self._pooled)[:5]} (an array's are 0, 1, ...)"
+            )
+
+    def _learn(self, x: Row, y: Any, weight: float, t: Time | None) -> None:
+        try:
+            ball = self._balls[y]
+        except (KeyError, TypeError):
+            label, ball = self._check_label(y), self._new_ball()
+            self._check_class_count(len(self._balls) + 1)
+            ball._learn(x, weight, t, 0.0)
+            self._balls[label] = ball
+        else:
+            ball._learn(x, weight, t, 0.0)
+        self._pool_in -= 1
+        if self._pool_in <= 0:
+            balls = list(self._balls.values())
+            self._pool_in = 1 + sum(ball.n_points for ball in balls) // POOLINGS_PER_WINDOW
+            self._pooled.clear()
+            self._pooled.update(pool_spreads(balls))
+            for ball in balls:
+                ball.follow_pool()
+
+    def _export_state(self) -> State:
+        return {
+            "balls": {label: ball._export_state() for label, ball in self._balls.items()},
+            "pooled_spread": dict(self._pooled),
+            "pool_in": self._pool_in,
+            "time_kind": self._time_kind,
+        }
+
+    def _import_state(self, state: State) -> None:
+        self._pooled.update(state["pooled_spread"])
+        self._pool_in, self._time_kind = state["pool_in"], state["time_kind"]
+        for label, ball_state in state["balls"].items():
+            self._balls[label] = self._new_ball()
+            self._balls[label]._import_state(ball_state)
