@@ -23,6 +23,7 @@ KNEE = 3.0  # a row's surprise grows slowly past this, or spikes would set the t
 STREAK_ROWS, STREAK_BOUND = 10, 2.0
 MEMORY_ROWS, MEMORY_BOUND, MEMORY_CEILING = 100, 10.0, 3.0
 RELATION_ROWS, RELATION_BOUND = 5, 1.0
+GAP_REACH, GAP_GAIN = 0.4, 2.0
 QUIET_BOUND = 3.0  # a stuck sensor must not hold an incident open
 SMOOTH_ENOUGH = 0.2  # with less, rows count as independent, and memory says little
 
@@ -87,7 +88,11 @@ class Evidence(Fields):
         for j in range(self.profile.n_features):
             judged[j] = self.present.advance(self.past, self.profile, j, row[j])
         self.detector_score = model.score(math.nan)
+        # A kernel narrowed to see gaps scores all normal rows near 1, and a gap not far above.
+        sees_gaps = model.window.narrowing * model.window.focus > 1
         views[ROW] = math.log(self.detector_score + 0.01)
+        if sees_gaps and views[ROW] > 0:
+            views[ROW] += min(views[ROW], GAP_REACH) * GAP_GAIN
         surprise = self.surprise(ROW) if self.detector_score > 0 else 0.0
         views[STREAK] = self.smooth(STREAK, clip(surprise, -KNEE, STREAK_BOUND), STREAK_ROWS)
         recalled = self.smooth(MEMORY, clip(surprise, 0.0, MEMORY_BOUND) ** 2, MEMORY_ROWS)
@@ -158,7 +163,7 @@ class Evidence(Fields):
         recalled = positive_part(self.surprise(MEMORY)) / MEMORY_CEILING
         parts[MEMORY] = dependence * MEMORY_CEILING * math.tanh(recalled)
         for view in (STREAK, LEVEL, ACTIVITY, RELATIONS):
-            parts[view] = positive_part(self.surprise(view) - HEAD_START)
+            parts[view] = positive_part(self.surprise(view) - HEAD_START * (2 - dependence))
         for view in range(N_VIEWS):
             parts[view] *= self.weights[view]
             total += parts[view] ** 2

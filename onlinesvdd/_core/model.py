@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from onlinesvdd._core.bandwidth import propose_gamma
+from onlinesvdd._core.bandwidth import propose_gamma, survey
 from onlinesvdd._core.jit import entry, entry_nogil, jit
 from onlinesvdd._core.kernels import CALLABLE, LINEAR, Kernel
 from onlinesvdd._core.scaling import MUTED, follow_origin, measure, standardise
@@ -91,6 +91,7 @@ class Model(Struct):
         fill = first_values if window.holds_missing else np.zeros(len(first_values))
         window.points[new], window.measured[new] = fill[:, None], not window.holds_missing
         window.held[new] = window.mean[new] = fill
+        window.is_focused[new] = False
         window.spread[new], window.is_flat[new], window.scaled[new] = 0.0, False, 0.0
         shifts = self.centers and (self.scales or self.kernel.kind == LINEAR) and window.count > 0
         window.offset[new] = fill if shifts else 0.0
@@ -221,6 +222,8 @@ class Model(Struct):
         if window.total_weight == 0 or not (self.scales or self.tunes_gamma or follows):
             return
         self.measure_features()
+        if self.tunes_gamma and kernel.is_radial():
+            survey(window, self.scales)
         if standardise(window, self.centers) if self.scales else follows and follow_origin(window):
             window.rescale()
             self.stale = True

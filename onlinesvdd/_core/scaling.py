@@ -104,7 +104,7 @@ def wanted_scale(window: Window, j: int, centers: bool) -> float:
         return MUTED
     if window.is_flat[j] and not centers:
         return abs(window.mean[j]) if window.mean[j] != 0 else 1.0
-    return window.spread[j]
+    return window.spread[j] / window.focus if window.is_focused[j] else window.spread[j]
 
 
 @jit

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from onlinesvdd._core.gaps import Gaps
 from onlinesvdd._core.jit import entry, jit
 from onlinesvdd._core.simd import LANES, lane_sum, load, maximum, minimum, padded, splat, store
 from onlinesvdd._core.struct import (
@@ -30,6 +31,7 @@ _BY_FEATURE = (
     "mean",
     "spread",
     "is_flat",
+    "is_focused",
     "shares",
 )
 _BY_SLOT = ("weights", "times", "tags", "older", "newer")
@@ -63,6 +65,11 @@ class Window(Struct):
     is_flat: Flags
     n_flat: int
     flat_feature_moved: bool  # in the current row
+    gaps: Gaps  # these are bandwidth.py's
+    survey_in: int
+    narrowing: float
+    focus: float
+    is_focused: Flags
 
     points: Matrix
     scaled: Matrix
@@ -89,6 +96,7 @@ class Window(Struct):
         self.size, self.max_age, self.holds_missing = size, max_age, holds_missing
         self.oldest = self.newest = self.empty = NONE
         self.clock = self.started = -math.inf
+        self.gaps, self.narrowing, self.focus = Gaps(), 1.0, 1.0
 
     def reserve(self, n_features: int, n_slots: int) -> None:
         """Make room, growing by steps so that the copying stays linear."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from onlinesvdd._core import bandwidth
 from onlinesvdd._core.kernels import CALLABLE, KINDS, Kernel, KernelFunction
 from onlinesvdd._core.model import Model
 from onlinesvdd._core.window import NONE, InfiniteValue, Window
@@ -286,6 +287,7 @@ class WindowedModel(Storable):
         by_feature = {
             name: getattr(window, name)[: window.n_features].copy() for name in _FEATURE_STATE
         }
+        by_feature["bandwidth"] = bandwidth.export_survey(window)
         return by_feature | {"gamma": core.kernel.gamma, "review_in": core.review_in}
 
     def _import_tuning(self, state: State) -> None:
@@ -293,6 +295,7 @@ class WindowedModel(Storable):
         for name in _FEATURE_STATE:
             getattr(window, name)[: window.n_features] = state[name]
         window.n_flat = int(window.is_flat[: window.n_features].sum())
+        bandwidth.import_survey(window, state.get("bandwidth"))
         if core.tunes_gamma:
             core.kernel.gamma = state["gamma"]
         core.review_in = max(state["review_in"], 1)  # not during the solve that follows
