@@ -23,6 +23,7 @@ CORE = 0.8  # the share of least isolated points; gaps towards outliers do not c
 SAME_VISIT = 8  # neighbours this close in time do not count: a drift's path is not a structure
 PAIRINGS = 3
 GAP_SPACINGS = 2.0  # a midpoint is in a gap this many squared spacings from every point
+CLEAR_SPACINGS = 8.0
 NARROW_GAP = 0.25  # the quantile of the gaps that the kernel must resolve
 DEPTH = 2.0  # the kernel falls to e^-2 half way across such a gap
 LEAST_OVERLAP = 0.08  # the mean kernel value; about its inverse in free points cover the data
@@ -57,7 +58,7 @@ class Gaps(Struct):
     slots: Indices
     features: Indices
     n_features: int
-    is_resolved: bool  # the last search ended before the kernel became too narrow
+    is_resolved: bool  # the last search found clear gaps, and a kernel that sees them
 
     distances: Vector
     isolation: Vector
@@ -132,12 +133,12 @@ class Gaps(Struct):
         self.is_resolved = False
         if n_gaps < least_share * n_pairs:
             return 1.0
-        wanted, factor = DEPTH / select(work[:n_gaps], int(NARROW_GAP * n_gaps)), 1.0
-        while gamma * factor * STEP < wanted:
+        gap, factor = select(work[:n_gaps], int(NARROW_GAP * n_gaps)), 1.0
+        while gamma * factor * STEP * gap < DEPTH:
             if self.overlap(gamma * factor * STEP, n_pairs) < LEAST_OVERLAP:
                 return factor
             factor *= STEP
-        self.is_resolved = True
+        self.is_resolved = gap > CLEAR_SPACINGS * spacing
         return factor
 
     @jit

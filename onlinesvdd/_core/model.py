@@ -223,7 +223,7 @@ class Model(Struct):
             return
         self.measure_features()
         if self.tunes_gamma and kernel.is_radial():
-            survey(window, self.scales)
+            self.look_for_gaps()
         if standardise(window, self.centers) if self.scales else follows and follow_origin(window):
             window.rescale()
             self.stale = True
@@ -235,6 +235,10 @@ class Model(Struct):
     @jit
     def measure_features(self) -> None:
         measure(self.window)
+
+    @jit
+    def look_for_gaps(self) -> None:
+        survey(self.window, self.scales)
 
     @jit
     def wanted_gamma(self) -> float:
