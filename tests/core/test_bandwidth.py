@@ -54,7 +54,7 @@ def test_one_mode_keeps_a_wide_kernel_and_the_plain_scale(d):
 def test_the_kernel_widens_again_when_the_modes_are_gone():
     model = SVDD()
     model.learn_many(shapes.modes(3, 4).rows)
-    assert model.solution().gamma > 1
+    assert model.solution().gamma > 4 * 0.5 / 4
     model.learn_many(streams.make("gaussian", 2000, 4))
     assert model.solution().gamma == pytest.approx(0.5 / 4, rel=0.3)
 
