@@ -94,3 +94,32 @@ class SVDD(_OutlierEstimator):
     @property
     def offset_(self) -> float:
         return -self.model_.solution().radius2
+
+
+class Ellipsoid(_OutlierEstimator):
+    """`onlinesvdd.Ellipsoid` as a scikit-learn estimator, with the same parameters.
+
+    Attributes
+    ----------
+    model_
+        The streaming model. Its `solution()` has the centre and shape.
+    offset_
+        `score_samples` on the boundary: -1.
+    """
+
+    _model_class = onlinesvdd.Ellipsoid
+
+    def __init__(
+        self,
+        window_size: int = 1000,
+        nu: float = 0.05,
+        ridge: float = 1e-3,
+        C: float | None = None,
+        scale: bool = True,
+    ) -> None:
+        self.window_size, self.nu, self.ridge, self.C, self.scale = window_size, nu, ridge, C, scale
+
+    @property
+    def offset_(self) -> float:
+        check_is_fitted(self)
+        return -1.0

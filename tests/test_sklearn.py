@@ -10,10 +10,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bench import streams
-from onlinesvdd.sklearn import SVDD
+from onlinesvdd.sklearn import SVDD, Ellipsoid
 from tests import reference
 
-ESTIMATORS = [SVDD()]
+ESTIMATORS = [SVDD(), Ellipsoid()]
 ROWS = streams.make("gaussian", 1500, 4)
 
 
