@@ -1,0 +1,30 @@
+"""The job that tests/test_spark.py starts and kills: python -m tests.spark_job FOLDER"""
+
+import sys
+
+from pyspark.sql import SparkSession
+
+from onlinesvdd.spark import monitor
+
+folder = sys.argv[1]
+spark = (
+    SparkSession.builder.master("local[2]")
+    .config("spark.driver.host", "127.0.0.1")
+    .config("spark.driver.bindAddress", "127.0.0.1")
+    .config("spark.ui.enabled", "false")
+    .config("spark.sql.shuffle.partitions", "2")
+    .config("spark.sql.session.timeZone", "Europe/Berlin")
+    .config("spark.sql.execution.arrow.maxRecordsPerBatch", "100")
+    .getOrCreate()
+)
+schema = spark.read.parquet(f"{folder}/in").schema
+stream = spark.readStream.schema(schema).option("maxFilesPerTrigger", 1).parquet(f"{folder}/in")
+query = (
+    monitor(stream, key="machine", t="time", buckets=3)
+    .writeStream.option("checkpointLocation", f"{folder}/checkpoint")
+    .trigger(availableNow=True)
+    .start(f"{folder}/out", format="parquet")
+)
+query.awaitTermination()
+# Only Spark's reader knows which files belong to a committed batch.
+spark.read.parquet(f"{folder}/out").coalesce(1).write.parquet(f"{folder}/result")
