@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from onlinesvdd.models.two_class_svdd import TwoClassSVDD as TwoClassSVDD
     from onlinesvdd.monitoring.change import Change as Change
     from onlinesvdd.monitoring.change import ChangeDetector as ChangeDetector
+    from onlinesvdd.monitoring.fleet import Fleet as Fleet
     from onlinesvdd.monitoring.incident import Incident as Incident
     from onlinesvdd.monitoring.incident import Reading as Reading
     from onlinesvdd.monitoring.monitor import Monitor as Monitor
@@ -49,6 +50,7 @@ _HOMES = {
     "rank_features": "models.analysis",
     "error_bound": "models.analysis",
     "SVDDClassifier": "models.svdd_classifier",
+    "Fleet": "monitoring.fleet",
     "dumps": "storage",
     "load": "storage",
     "loads": "storage",

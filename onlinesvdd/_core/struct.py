@@ -103,7 +103,8 @@ class _Reference:
 
     def __init__(self, name: str, hint: Any) -> None:
         self.name, self.words, self.hint = name, f"_{name}_words", hint
-        self.dtype, self.ndim = getattr(hint, "__metadata__", (None, 0))
+        metadata: tuple[Any, int] = getattr(hint, "__metadata__", (None, 0))
+        self.dtype, self.ndim = metadata
 
     def __set__(self, owner: Struct, value: Any) -> None:
         fields = owner.__dict__

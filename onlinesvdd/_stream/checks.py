@@ -13,6 +13,13 @@ MAX_CELLS = 500_000_000  # window_size x features, at about 17 bytes each
 LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e30
 
 
+def in_row(error: Exception, row: int) -> Exception:
+    """Mark an error with the row of the block that caused it."""
+    error.row = int(row)  # type: ignore[attr-defined]
+    error.add_note(f"in row {row}, counting from 0")
+    return error
+
+
 def check_number(name: str, value: Any, low: float, high: float, *, above: bool = False) -> float:
     """Return `value` as a float if it is finite and in [low, high], or (low, high] if `above`."""
     if not isinstance(value, numbers.Real) or isinstance(value, bool):

@@ -3,16 +3,23 @@
 import datetime as dt
 import math
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from onlinesvdd._stream.checks import check_number
+from onlinesvdd._stream.checks import check_number, in_row
 
 SECONDS, NAIVE, AWARE = "a number of seconds", "a naive datetime", "a timezone-aware datetime"
 _EPOCH = dt.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
+
+
+class Times(NamedTuple):
+    """Checked times, and their one kind."""
+
+    seconds: np.ndarray
+    kind: str | None
 
 
 def duration_seconds(name: str, duration: Any) -> float:
@@ -46,8 +53,9 @@ def to_seconds(t: Any) -> tuple[float, str]:
     return seconds, kind
 
 
-def many_to_seconds(times: Any, n_rows: int) -> tuple[np.ndarray, str | None]:
-    """Return a sequence of times in seconds, and their one kind."""
+def many_to_seconds(times: Any, n_rows: int) -> Times:
+    if isinstance(times, Times):
+        return times
     kind: str | None = NAIVE
     if hasattr(times, "to_series") and hasattr(times, "tz"):  # a pandas DatetimeIndex
         times = times.to_series()
@@ -68,13 +76,15 @@ def many_to_seconds(times: Any, n_rows: int) -> tuple[np.ndarray, str | None]:
     else:
         seconds, kind = np.empty(n_rows), None
         for i, t in enumerate(array):
-            seconds[i], next_kind = to_seconds(t)
-            kind = check_same_kind(kind, next_kind)
+            try:
+                seconds[i], next_kind = to_seconds(t)
+                kind = check_same_kind(kind, next_kind)
+            except (TypeError, ValueError) as error:
+                raise in_row(error, i) from None
     if not np.isfinite(seconds).all():
-        raise ValueError(
-            f"the time t is missing or infinite in row {np.argmin(np.isfinite(seconds))}"
-        )
-    return seconds, kind if n_rows else None
+        row = int(np.argmin(np.isfinite(seconds)))
+        raise in_row(ValueError(f"the time t is missing or infinite in row {row}"), row)
+    return Times(seconds, kind if n_rows else None)
 
 
 def check_same_kind(earlier: str | None, kind: str | None) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from onlinesvdd._stream.checks import in_row
 from onlinesvdd._stream.features import Features, to_number
 
 
@@ -57,14 +58,15 @@ def _doubling_spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
 
 def read_table(X: Any) -> Table:
     """Read a DataFrame, or a 2-D array whose features are then 0, 1, ..."""
+    if isinstance(X, Table):
+        return X
     columns, array = _read_frame(X) if hasattr(X, "columns") else _read_array(X)
     values = np.require(array, float, ["C", "A", "E"])
     infinite = np.isinf(values)
     if infinite.any():
         i, j = np.argwhere(infinite)[0]
-        raise ValueError(
-            f"feature {columns[j]!r} is infinite in row {i}; use NaN if it was not measured"
-        )
+        message = f"feature {columns[j]!r} is infinite in row {i}; use NaN if it was not measured"
+        raise in_row(ValueError(message), i)
     return Table(columns, values)
 
 
@@ -98,4 +100,10 @@ def _read_array(X: Any) -> tuple[tuple[Hashable, ...], np.ndarray]:
 def _to_floats(name: Hashable, column: np.ndarray) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column
-    return np.array([to_number(name, value) for value in column], dtype=float)
+    numbers = np.empty(len(column))
+    for i, value in enumerate(column):
+        try:
+            numbers[i] = to_number(name, value)
+        except (TypeError, ValueError) as error:
+            raise in_row(error, i) from None
+    return numbers

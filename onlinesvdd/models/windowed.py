@@ -192,7 +192,7 @@ class WindowedModel(Storable):
         self._core.keep_features(kept)
 
     def _read_table(self, X: Any, *, learning: bool) -> Table:
-        table = X if isinstance(X, Table) else read_table(X)
+        table = read_table(X)
         known = self._features.position
         if table.columns == self._features.keys:
             return table

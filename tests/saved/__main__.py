@@ -15,3 +15,10 @@ for subject in all_subjects():
         onlinesvdd.save(
             {"model": model, "answers": [subject.probe(model, x) for x in PROBES]}, path
         )
+
+if not (path := FOLDER / f"fleet.v{FORMAT_VERSION}.svdd").exists():
+    fleet, rows = onlinesvdd.Fleet(onlinesvdd.SVDD(window_size=36)), streams.make("gaussian", 84, 2)
+    fleet.scan(rows[:80], ["a", 2] * 40)
+    before, keys = fleet.clone(include_attributes=True), ["a", 2] * 2
+    scores = fleet.scan(rows[80:], keys).result
+    onlinesvdd.save({"fleet": before, "rows": rows[80:], "keys": keys, "scores": scores}, path)
