@@ -155,12 +155,12 @@ class Dual(Struct):
     def lift_farthest(self) -> None:
         """Give the worst violator its weight at once: Newton steps would only double it."""
         weights, caps = self.weights, self.caps
+        if self.mass > 1.5:  # Newton steps take off a smaller surplus, and leave caps alone
+            for i in range(0, self.extent, LANES):
+                store(weights, i, load(weights, i) / self.mass)
         for slot in range(self.extent):
             if self.distances[slot] == self.low and weights[slot] < caps[slot]:
-                share = min(caps[slot] - weights[slot], 1 / (2 + self.mean * self.mass))
-                if self.mass + share > 1:
-                    self.scale_free(1 - self.mass - share)
-                weights[slot] = min(weights[slot] + share, caps[slot])
+                weights[slot] = min(weights[slot] + 1 / (2 + self.mean * self.mass), caps[slot])
                 return
 
     @jit
@@ -172,7 +172,7 @@ class Dual(Struct):
         for slot in range(self.extent):
             if 0 < weights[slot] < caps[slot]:
                 old = weights[slot]
-                weights[slot] = min(max(old + old / free_mass * amount, old / 2), caps[slot])
+                weights[slot] = min(old + old / free_mass * amount, caps[slot])
                 added += weights[slot] - old
         return added
 
