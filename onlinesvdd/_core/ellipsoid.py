@@ -35,6 +35,12 @@ DRIFT = 64.0  # S in the frame may stray this far from the identity
 LEAST_TO_KEEP = 48  # with fewer free points, a fresh Hessian costs less than extending the last
 
 
+@jit
+def clipped(values: Lanes, limit: float) -> Lanes:
+    """Clip to [-limit, limit]. NaN, which only an overflow makes, becomes the limit."""
+    return maximum(minimum(values, limit), -limit)
+
+
 @struct
 class Ellipsoid(LogDet):
     """Forming S squares the data's condition number. So points are first put in a frame where S
@@ -133,7 +139,7 @@ class Ellipsoid(LogDet):
             return 0.0
         self.frame_query()
         for j in range(self.window.n_features):
-            self.framed[j, slot] = lane_max(maximum(minimum(load(self.tile, (j, 0)), FAR), -FAR))
+            self.framed[j, slot] = lane_max(clipped(load(self.tile, (j, 0)), FAR))
         return lane_max(self.distances(self.tile, 0))
 
     @jit
@@ -237,7 +243,7 @@ class Ellipsoid(LogDet):
                 store(self.tile, (j, 0), load(window.scaled, (j, i)))
             self.frame_tile()
             for j in range(d):
-                store(self.framed, (j, i), maximum(minimum(load(self.tile, (j, 0)), FAR), -FAR))
+                store(self.framed, (j, i), clipped(load(self.tile, (j, 0)), FAR))
         self.pack_columns(self.framed)
         pool.has_matrix = False
 
@@ -290,16 +296,19 @@ class Ellipsoid(LogDet):
                 continue
             for j in range(d):
                 store(tile, (j, 0), splat(self.packed[j, i] - self.anchor_center[j]))
-            if self.is_gross(lane_max(self.anchor.whiten(tile, 0))):
+            distance = lane_max(self.anchor.whiten(tile, 0))
+            if self.is_gross(distance):
                 return False
+            # The ellipsoid will stretch until the point is on its boundary.
+            shrink = self.radius2 / distance if distance > self.radius2 else 1.0
             for j in range(d):
-                anchored[j, i] = tile[j, 0]
+                anchored[j, i] = tile[j, 0] = tile[j, 0] * shrink
             for k in range(0, pool.size, LANES):
                 couplings = splat(0.0)
                 for j in range(d):
                     couplings += load(anchored, (j, k)) * tile[j, 0]
                 pool.store_couplings(i, k, couplings)
-            pool.adopt_row(i)
+            pool.adopt_row(i, self.radius2)
         return True
 
     @jit
@@ -308,7 +317,7 @@ class Ellipsoid(LogDet):
         tile, row, d, largest = self.tile, self.row, self.window.n_features, 1e-300
         self.query_distance()
         for j in range(d):
-            row[j] = lane_max(maximum(minimum(load(tile, (j, 0)), LARGEST), -LARGEST))
+            row[j] = lane_max(clipped(load(tile, (j, 0)), LARGEST))
             largest = max(largest, abs(row[j]))
         for k in range(0, d, LANES):
             for j in range(d):

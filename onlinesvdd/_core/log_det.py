@@ -13,7 +13,7 @@ from onlinesvdd._core.dual import NO_CAP, SUM_ROUNDING, Dual
 from onlinesvdd._core.jit import jit
 from onlinesvdd._core.kernels import Kernel
 from onlinesvdd._core.model import Model
-from onlinesvdd._core.pool import Pool
+from onlinesvdd._core.newton import Newton
 from onlinesvdd._core.struct import struct
 from onlinesvdd._core.window import Window
 
@@ -26,6 +26,9 @@ JUST_OUTSIDE = 1 + 2.0**-52
 GROSS = 4.0  # times the mean distance: too far out for a quadratic model
 CANDIDATES, MOST_CANDIDATES = 8, 128  # at each bound
 MOST_STEPS = 40
+# The Hessian is renewed when a step leaves more than this share of the residual. The more points
+# are free, the more steps a renewal is worth.
+RATE_PER_FREE_POINT, SLOWEST_RATE = 0.002, 0.33
 SAFE_SLOPE = 1e-3  # a step that promises less is too short to need a check
 
 
@@ -34,7 +37,7 @@ class LogDet(Model):
     """A subclass supplies the geometry: the methods that raise `NotImplementedError`."""
 
     dual: Dual
-    pool: Pool
+    pool: Newton
     nu: float  # 0 for the hard ellipsoid
     cost: float  # replaces nu unless 0
     ridge: float
@@ -60,7 +63,7 @@ class LogDet(Model):
         ridge: float,
     ) -> None:
         super().__init__(window, kernel, scales=scales, tunes_gamma=tunes_gamma)
-        self.dual, self.pool = Dual(), Pool()
+        self.dual, self.pool = Dual(), Newton()
         self.nu, self.cost, self.ridge = nu, cost, ridge
 
     def place(self, slot: int) -> float:
@@ -235,8 +238,8 @@ class LogDet(Model):
         if not math.isfinite(log_det):
             return False
         pool.has_matrix = pool.matrix_fits() and self.couple_newcomers()
-        # A fresh Hessian costs more steps' time the more points are free.
-        rate = min(self.dual.n_free / 1000, 0.3)
+        pool.secants.count = 0
+        rate = min(self.dual.n_free * RATE_PER_FREE_POINT, SLOWEST_RATE)
         for _ in range(MOST_STEPS):
             low, high = pool.interval()
             balanced = abs(pool.deficit) <= SUM_ROUNDING / 2 or (
@@ -248,11 +251,13 @@ class LogDet(Model):
             if not pool.has_matrix or residual > expected:
                 self.couple()
                 pool.adopt_matrix(self.noise)
+                pool.secants.count = 0
             expected = rate * (residual + abs(pool.deficit) * (self.dual.mean + 1) ** 2)
-            slope = pool.propose(max(self.allowed / 4, 1e-3 * residual))
+            slope = pool.propose(self.dual.mean, max(self.allowed / 4, 1e-3 * residual))
             log_det = self.search(log_det, slope)
             if not math.isfinite(log_det):
                 return False
+            pool.remember_step()
         return True
 
     @jit
@@ -262,7 +267,7 @@ class LogDet(Model):
         for _ in range(60):
             added = pool.move(length)
             reached = self.evaluate()
-            gain = reached - log_det - pool.qp.mu * added
+            gain = reached - log_det - pool.mu * added
             if gain >= 0.1 * length * slope or (length * slope < SAFE_SLOPE and gain > -1):
                 return reached
             length, pool.has_matrix = length / 2, False

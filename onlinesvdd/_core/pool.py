@@ -1,7 +1,5 @@
 """The points that an ellipsoid's Newton steps may move, and the box QP that gives each step."""
 
-import math
-
 from onlinesvdd._core.box_qp import BoxQP
 from onlinesvdd._core.dense import roomy
 from onlinesvdd._core.jit import jit
@@ -10,7 +8,6 @@ from onlinesvdd._core.simd import LANES, Lanes, count_from, dot, store, where
 from onlinesvdd._core.struct import Flags, Indices, Struct, Vector, call_python, grown, struct
 
 VACANT = -1
-CRUMB = 1e-13  # a weight this near a bound is on it
 DAMPING = 1e-11  # on the Hessian's diagonal, as it is often singular
 
 
@@ -26,14 +23,11 @@ class Pool(Struct):
     size: int
     count: int
     has_matrix: bool
-    deficit: float  # 1 - the sum of all weights
 
-    slots: Indices  # by position, as are the next six
+    slots: Indices  # by position, as are the next four
     weights: Vector
     caps: Vector
     distances: Vector
-    origin: Vector  # the weights where the step starts
-    goal: Vector  # and where it ends
     is_new: Flags  # the matrix lacks this member
     position: Indices  # by slot, plus 1; 0 for none
     is_wanted: Flags  # by slot
@@ -41,7 +35,6 @@ class Pool(Struct):
     def __init__(self) -> None:
         super().__init__()
         self.qp = BoxQP(Kernel("linear", 1.0, 1, 0.0))
-        self.grow_matrix(1)
 
     def reserve(self, n_slots: int) -> None:
         self.position, self.is_wanted = (
@@ -49,7 +42,7 @@ class Pool(Struct):
             grown(self.is_wanted, n_slots),
         )
         # Vacant positions come on top of the slots.
-        for name in ("slots", "weights", "caps", "distances", "origin", "goal", "is_new"):
+        for name in ("slots", "weights", "caps", "distances", "is_new"):
             setattr(self, name, grown(getattr(self, name), 2 * n_slots + LANES))
 
     def grow_matrix(self, size: int) -> None:
@@ -144,10 +137,11 @@ class Pool(Struct):
         self.has_matrix = True
 
     @jit
-    def adopt_row(self, i: int) -> None:
-        """Extend the QP with the new member whose row was just stored."""
+    def adopt_row(self, i: int, distance: float) -> None:
+        """Extend the QP with the new member whose row was just stored, as if at `distance`."""
         gram = self.qp.gram
         lines = gram.lines
+        lines[i + 1, i] = max(lines[i + 1, i], distance * (distance / 2 + 1))
         self.damp(i, 0.0)
         for k in range(self.size):
             lines[k + 1, i] = lines[i + 1, k]
@@ -161,59 +155,3 @@ class Pool(Struct):
         for k in range(self.size):
             fits &= is_free[k] | (weights[k] == 0) | (weights[k] == caps[k])
         return fits
-
-    @jit
-    def propose(self, tolerance: float) -> float:
-        """Set `goal` by the QP. Return the slope of the Lagrangian along that step."""
-        qp, weights, caps, distances = self.qp, self.weights, self.caps, self.distances
-        variables, lower, upper, origin, goal = (
-            qp.weights,
-            qp.lower,
-            qp.upper,
-            self.origin,
-            self.goal,
-        )
-        linear, product, total = qp.linear, qp.gram.product, 0.0
-        for k in range(self.size):
-            lower[k], upper[k] = variables[k] - weights[k], variables[k] + (caps[k] - weights[k])
-            linear[k] = distances[k] + 2 * product[k]
-            origin[k], goal[k] = weights[k], variables[k]
-            total += variables[k]
-        qp.pose(total + self.deficit, 1.0)
-        qp.tolerance, qp.settled = tolerance, False
-        qp.solve()
-        slope, mu = 0.0, qp.mu
-        for k in range(self.size):
-            weight = weights[k] + (variables[k] - goal[k])
-            if min(weight, caps[k] - weight) <= CRUMB:
-                weight = 0.0 if 2 * weight < caps[k] else caps[k]
-            goal[k] = weight
-            slope += (distances[k] - mu) * (weight - weights[k])
-        return slope
-
-    @jit
-    def move(self, length: float) -> float:
-        """Go this share of the way from `origin` to `goal`. Return the weight added since."""
-        weights, origin, goal = self.weights, self.origin, self.goal
-        added = before = 0.0
-        for k in range(self.size):
-            before += weights[k] - origin[k]
-            weights[k] = goal[k] + (1 - length) * (origin[k] - goal[k])
-            added += weights[k] - origin[k]
-        self.deficit -= added - before
-        return added
-
-    @jit
-    def interval(self) -> tuple[float, float]:
-        """Return the largest distance of a member that can rise, and the least that can fall."""
-        weights, caps, distances, low, high = (
-            self.weights,
-            self.caps,
-            self.distances,
-            -math.inf,
-            math.inf,
-        )
-        for k in range(self.size):
-            low = max(low, distances[k] if weights[k] < caps[k] else -math.inf)
-            high = min(high, distances[k] if weights[k] > 0 else math.inf)
-        return low, high
