@@ -127,7 +127,7 @@ class KernelEllipsoid(LogDet):
         return maximum(distances, 0.0)
 
     @jit
-    def measure(self, own_value: float) -> Lanes:
+    def query_lanes(self, own_value: float) -> Lanes:
         """Return the distance of the row that was just read, in every lane."""
         self.kernel.row(self.packed, self.pool.count, self.window.query, self.row)
         for a in range(self.factor.size):
@@ -136,14 +136,14 @@ class KernelEllipsoid(LogDet):
 
     @jit
     def query_distance(self) -> float:
-        return max(lane_max(self.measure(self.kernel.own_value(self.window.query, self.row))), 0.0)
+        return max(lane_max(self.query_lanes(self.kernel.own_value(self.window.query, self.row))), 0.0)
 
     @jit
     def place(self, slot: int) -> float:
         self.own_values[slot] = own_value = self.kernel.own_value(self.window.query, self.row)
         if not self.guided:
             return 0.0
-        return lane_max(self.checked(self.measure(own_value), splat(own_value)))
+        return lane_max(self.checked(self.query_lanes(own_value), splat(own_value)))
 
     @jit
     def scan(self) -> None:
