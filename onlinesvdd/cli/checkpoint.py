@@ -8,7 +8,8 @@ from onlinesvdd import load, save
 from onlinesvdd.cli.clock import Clock
 from onlinesvdd.cli.console import InputError, listing
 from onlinesvdd.cli.consumed import Mark
-from onlinesvdd.cli.reading.table import Table, fold
+from onlinesvdd.cli.reading.names import fold
+from onlinesvdd.cli.reading.table import Table
 
 
 @dataclass

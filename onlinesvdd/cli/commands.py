@@ -42,6 +42,7 @@ def _common_options(command: Callable[..., None]) -> Callable[..., None]:
         click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True)),
         option("--window", metavar="N", type=click.IntRange(1), help="Rows that the model holds."),
         option("--time", metavar="COL", help="The time column, where it is not obvious."),
+        option("--key", metavar="COL", help="Keep a model for each value of this column."),
         option("--columns", metavar="A,B", multiple=True, help="Use only these sensors."),
         option("--ignore", metavar="A,B", multiple=True, help="Leave these columns out."),
         option("--state", type=OUTPUT, help="Checkpoint to this file, and resume from it."),
@@ -72,6 +73,7 @@ def _run(command: str, settings: dict[str, Any], given: dict[str, Any]) -> None:
     files = Files(path, given["encoding"], given["state"], given["scores"], given["report"])
     columns = Columns(
         time=given["time"],
+        key=given["key"],
         columns=",".join(given["columns"]),
         ignore=",".join(given["ignore"]),
         dates=given["dates"],

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onlinesvdd.cli.reading.table import Block, fold
+from onlinesvdd.cli.reading.block import Block
+from onlinesvdd.cli.reading.names import fold
 
 
 @dataclass

@@ -1,10 +1,10 @@
 """The library's Monitor and ChangeDetector, as one run drives them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 import onlinesvdd
@@ -30,9 +30,18 @@ class Judge:
         raise NotImplementedError
 
     def update(
-        self, rows: pd.DataFrame, times: np.ndarray, keys: pl.Series | None
+        self, rows: pl.DataFrame, times: np.ndarray, keys: pl.Series | None
     ) -> tuple[pl.DataFrame, list[Finding]]:
         raise NotImplementedError
+
+    def _scan(
+        self, rows: pl.DataFrame, times: np.ndarray, keys: pl.Series | None
+    ) -> tuple[Any, Iterable[str | None]]:
+        """Return the model's scan of the rows, and the key of each event in it."""
+        if keys is None:
+            return self.model.scan(rows, times), repeat(None)
+        scan = self.model.scan(rows, keys, times)
+        return scan.result, scan.event_keys
 
 
 class IncidentJudge(Judge):
@@ -53,17 +62,16 @@ class IncidentJudge(Judge):
         }
 
     def update(
-        self, rows: pd.DataFrame, times: np.ndarray, keys: pl.Series | None
+        self, rows: pl.DataFrame, times: np.ndarray, keys: pl.Series | None
     ) -> tuple[pl.DataFrame, list[Finding]]:
-        scan = self.model.scan(rows, times)
+        scan, event_keys = self._scan(rows, times, keys)
         readings = _readings(scan.score, scan.threshold, scan.alarm, np.sign(scan.status) + 1)
         ids = pl.Series("incident", scan.status).set(pl.Series(scan.status <= 0), None)
         findings = []
-        for event in scan.events:
-            it, key = event.incident, None if keys is None else keys[event.row]
+        for (kind, _, it), key in zip(scan.events, event_keys, strict=False):
             causes = _named(it.causes)
             findings.append(
-                Finding(event.kind, key, it.id, it.start, it.end, it.peak, causes, it.ended_by)
+                Finding(kind, key, it.id, it.start, it.end, it.peak, causes, it.ended_by)
             )
         return readings.hstack([ids]), findings
 
@@ -78,13 +86,12 @@ class ChangeJudge(Judge):
         return detector, {"window": detector.window_size, "run_length": detector.run_length}
 
     def update(
-        self, rows: pd.DataFrame, times: np.ndarray, keys: pl.Series | None
+        self, rows: pl.DataFrame, times: np.ndarray, keys: pl.Series | None
     ) -> tuple[pl.DataFrame, list[Finding]]:
-        scan = self.model.scan(rows, times)
+        scan, event_keys = self._scan(rows, times, keys)
         states = np.select([scan.drift, scan.warning], [CHANGE, WARNING], NORMAL)
         findings = []
-        for row, it in zip(np.flatnonzero(scan.drift).tolist(), scan.changes, strict=True):
-            key = None if keys is None else keys[row]
+        for it, key in zip(scan.changes, event_keys, strict=False):
             self.counts[key] = self.counts.get(key, 0) + 1
             found = Finding(
                 "change",

@@ -9,17 +9,20 @@ from typing import Any
 
 import click
 import numpy as np
-import pandas as pd
+import polars as pl
 from tqdm import tqdm
 
+from onlinesvdd import Fleet
 from onlinesvdd._files import write_atomically
 from onlinesvdd.cli.checkpoint import Checkpoint, resume
 from onlinesvdd.cli.console import InputError, announce_compiling, note, plural
 from onlinesvdd.cli.consumed import Mark, find_seen, fingerprints
 from onlinesvdd.cli.judges import JUDGES, Judge
 from onlinesvdd.cli.options import Columns, Files
+from onlinesvdd.cli.reading.block import Block
+from onlinesvdd.cli.reading.names import fold
 from onlinesvdd.cli.reading.source import Source
-from onlinesvdd.cli.reading.table import Block, Table, fold
+from onlinesvdd.cli.reading.table import Table
 from onlinesvdd.cli.report.traces import Traces
 from onlinesvdd.cli.safety import check_outputs, deferred_signals
 from onlinesvdd.cli.scores import ScoresFile
@@ -56,7 +59,8 @@ def _fresh_state(command: str, given: dict[str, Any], key: str | None) -> Checkp
         model, settings = JUDGES[command].build(given)
     except ValueError as error:
         raise InputError(f"{error}.") from error
-    return Checkpoint(command, settings | {"key": key and fold(key)}, model)
+    settings["key"] = fold(key) if key else None
+    return Checkpoint(command, settings, Fleet(model) if key else model)
 
 
 class Run:
@@ -117,7 +121,7 @@ class Run:
             page = render(
                 self.source.name, self.judge.noun, facts, self.table.clock, self.traces, findings
             )
-            write_atomically(self.files.report, page.encode(errors="backslashreplace"))
+            write_atomically(self.files.report, page)
             note(f"Report: {self.files.report}")
 
     def _take(self, block: Block) -> None:
@@ -160,7 +164,7 @@ class Run:
             if len(self.summary.keys) > MOST_KEYS:
                 raise InputError(f"--key {self.table.key} has over {MOST_KEYS:,} different values.")
         try:
-            readings, findings = self.judge.update(pd.DataFrame(sensors), times, block.keys)
+            readings, findings = self.judge.update(pl.DataFrame(sensors), times, block.keys)
         except ValueError as error:
             raise InputError(f"Lines {block.lines[0]} to {block.lines[-1]}: {error}") from error
         self._unsaved = True

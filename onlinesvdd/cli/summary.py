@@ -47,11 +47,11 @@ class Summary:
         warm_up = self.counts["warm-up"]
         if warm_up == self.rows:
             found = "Nothing was judged: the model is still warming up"
-        elif warm_up:
-            found += f" in the {self.rows - warm_up:,} rows that were not warm-up"
-        if self.noun == "incident" and warm_up < self.rows:
+        elif self.noun == "incident":
             share = self.counts["alarmed"] / (self.rows - warm_up)
-            found += f"; {share:.1%} of the rows were above the threshold"
+            found += f", and {share:.1%} of the rows above the threshold"
+        if 0 < warm_up < self.rows:
+            found += f". Warm-up took {plural(warm_up, 'row')}, which were not judged"
         return [f"{read}.", f"{found}.", *self._flaws(table)]
 
     def tell(self, table: Table) -> None:

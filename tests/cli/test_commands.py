@@ -83,7 +83,18 @@ def test_stray_cells_are_not_measured_and_are_counted(save):
     assert_allclose(pd.read_csv("scores.csv")["score"], expected["score"], rtol=1e-9)
 
 
-@pytest.mark.parametrize("keyed", [False])
+def test_each_key_is_monitored_apart_and_stays_text(save):
+    other = table(1500).assign(flow=lambda frame: frame["flow"] + 100)
+    log = save(csv(tables.interleave(**{"=1+1": FAULTY, "b\nc": other})))
+    scores = scores_of("monitor", log, "--key", "machine")
+    for key, frame in (("'=1+1", FAULTY), ("b\nc", other)):
+        expected = onlinesvdd.Monitor().update_many(frame[SENSORS])
+        assert_allclose(scores["score"][scores["key"] == key], expected["score"], rtol=1e-9)
+    told = events(invoke("monitor", log, "--key", "machine", "--json").stdout)
+    assert [event["key"] for event in told] == ["=1+1"] * 4
+
+
+@pytest.mark.parametrize("keyed", [False, True])
 @pytest.mark.parametrize("command", ["monitor", "changes"])
 def test_half_a_file_and_then_all_of_it_is_one_run(save, command, keyed):
     frame = tables.interleave(a=FAULTY, b=table(1500)) if keyed else FAULTY
@@ -118,6 +129,7 @@ def test_other_input_is_new_rows_and_may_then_grow(save):
     [
         (["monitor", "--window", 50], FAULTY, "--window 50"),
         (["monitor", "--model", "ellipsoid"], FAULTY, "--model svdd"),
+        (["monitor", "--key", "machine"], FAULTY.assign(machine="a"), "no --key"),
         (["changes"], FAULTY, "onlinesvdd monitor"),
         (["monitor", "--ignore", "rpm"], FAULTY, "watches rpm"),
         (["monitor"], FAULTY.assign(heat=1.0), "does not know heat"),

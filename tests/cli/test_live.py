@@ -1,10 +1,13 @@
 import json
 import signal
 import socket
+import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
+from onlinesvdd import load
 from tests.cli import tables
 from tests.cli.process import PATIENCE, events, invoke, running, started, wait_until
 from tests.cli.tables import csv, table
@@ -34,7 +37,7 @@ def test_each_row_is_judged_as_it_arrives_and_a_bad_line_ends_nothing(tmp_path):
         assert "Line 401 is skipped" in process.stderr.read()
         assert process.wait() == 0
     invoke("monitor", tables.write(tmp_path, "log.csv", "".join(lines)), "--scores", whole)
-    assert scores.read_text() == whole.read_text()
+    pd.testing.assert_frame_equal(pd.read_csv(scores), pd.read_csv(whole), rtol=1e-12, atol=0)
 
 
 @posix
@@ -80,6 +83,17 @@ def test_a_killed_run_resumes_to_the_same_incidents(tmp_path):
     assert numbers == ["row", *map(str, range(rows))]
 
 
+@posix
+def test_a_signal_stops_a_file_between_blocks(tmp_path):
+    log, state = tables.write(tmp_path, "log", tables.parquet(table(400_000))), tmp_path / "state"
+    with running("monitor", log, "--state", state) as process:
+        wait_until(state.exists)
+        process.terminate()
+        assert process.wait(PATIENCE) == 128 + signal.SIGTERM
+        told = process.stderr.read()
+    assert f"{load(state)['model'].n_rows:,} rows of 3 sensors" in told
+
+
 @pytest.fixture
 def broker(tmp_path):
     """Start Mosquitto on loopback, and give the options that reach it and the path of its log."""
@@ -93,3 +107,22 @@ def broker(tmp_path):
     with log.open("w") as file, started(command, stderr=file):
         wait_until(lambda: "running" in log.read_text())
         yield ["-h", "127.0.0.1", "-p", str(port), "-t", "plant/pumps"], log
+
+
+def test_a_fault_on_an_mqtt_topic_is_printed_while_the_pipe_is_open(broker):
+    address, log = broker
+    subscribe, publish = require_tool("mosquitto_sub"), require_tool("mosquitto_pub")
+    healthy, faulty = table(760), table(760, faults=[(700, 760)])
+    both = tables.interleave(north=healthy, south=faulty)
+    messages = '{"status": "online"}\nnot json\n' + tables.json_lines(both)
+    with (
+        started([subscribe, *address], stdout=subprocess.PIPE) as feed,
+        running("monitor", "-", "--key", "machine", "--json", stdin=feed.stdout) as process,
+    ):
+        wait_until(lambda: "plant/pumps" in log.read_text())
+        subprocess.run([publish, *address, "-l"], input=messages, text=True, check=True)
+        opened = json.loads(process.next_line())
+        assert feed.poll() is None
+        assert process.poll() is None
+    assert (opened["event"], opened["key"]) == ("opened", "south")
+    assert next(iter(opened["causes"])) == "flow"

@@ -80,6 +80,7 @@ def test_it_says_what_it_uses_and_leaves_out(read):
         "Time: time (dates)",
         "Sensors: flow, pressure, rpm",
         "Left out: note (text), label (ignored), id (a counter)",
+        "The rows take turns by note. To watch each apart, give --key note.",
     ]
 
 
@@ -103,6 +104,7 @@ def test_names_may_hold_commas_and_repeat(read):
         ("a,b\nBad,Bad\n1,2\n", {"a": [np.nan, 1], "b": [np.nan, 2]}),
         ("ip,v\n10.0.0.1,4\n10.100.100.100,5\n", {"v": [4, 5]}),
         ("*,^a$\n1,2\n", {"* ": [1], "^a$ ": [2]}),
+        ('{"t":21.5,"h":40}\n', {"t": [21.5], "h": [40]}),
         ("T,on\n21,TRUE\n22,false\n", {"t": [21, 22], "on": [1, 0]}),
         ("a;b\n1,234;2\n1,235;3\n", {"a": [1.234, 1.235], "b": [2, 3]}),
         ('a,b\n"1,234",0.5\n"1,235",3\n', {"a": [1234, 1235], "b": [0.5, 3]}),
@@ -175,6 +177,7 @@ def test_options_settle_what_is_ambiguous(read):
         ("a,b\n1,2\n", {"time": "when"}, "--time.*'when'.*a, b"),
         ("a,b\nx,2\n", {"time": "a"}, "Line 2: 'x'"),
         ("a,b\n1,2\n", {"ignore": "a,c"}, "--ignore.*'c'"),
+        ("a,b\n1,2\n" + "x\n" * 20, {}, "Line 3 and most others"),
         ("a,b\n", {}, "no rows of numbers"),
         ("time,a\n1,2\n".encode("utf-16"), {}, "--encoding utf-16"),
         (b"PK\x03\x04\x14\x00", {}, "workbook"),

@@ -83,6 +83,19 @@ def test_it_draws_zooms_and_leads_to_each_incident(report):
         page.wait_for_function("() => view.span === view.whole")
 
 
+def test_names_and_keys_stay_text_on_a_narrow_screen(report):
+    machines = {"plain": table(900), MARKUP: table(900, faults=[(700, 760)])}
+    frame = tables.interleave(**machines).rename(columns={"flow": MARKUP + "!"})
+    with report(csv(frame), "--key", "machine", width=380) as page:
+        assert page.locator("img, b").count() == 0
+        assert page.locator("tbody td").first.text_content() == MARKUP
+        assert page.locator("#key").input_value() == MARKUP
+        assert MARKUP + "!" in page.locator(".annotation-text").all_text_contents()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        page.locator("#key").select_option("plain")
+        assert shaded(page) == 0
+
+
 def test_a_long_run_is_small_and_keeps_its_spikes(report, tmp_path):
     frame = table(300_000).drop(columns="time")
     frame.loc[123_457, "rpm"], frame.loc[250_001, "rpm"] = 9000, -9000

@@ -1,9 +1,12 @@
 """A block of a table as it was written, before any cell is given a meaning."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+
+TOTALS = re.compile(r"(?i)((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$")
 
 
 @dataclass
@@ -20,6 +23,26 @@ class Cells:
         unfinished = self.unfinished and bool(keep[-1])
         frame, lines = self.frame.filter(keep), self.lines[keep]
         return Cells(frame, lines, self.skipped, self.fixed_columns, unfinished)
+
+    def without_empty_rows(self) -> "Cells":
+        filled = np.zeros(self.frame.height, bool)
+        for column in self.frame:
+            cells = as_text(column) if column.dtype == pl.String else column
+            filled |= cells.is_not_null().to_numpy()
+            if filled.all():
+                break
+        return self.where(filled)
+
+    def without_totals(self) -> "Cells":
+        """Skip the lines at the end that sum up the rest, as in a spreadsheet."""
+        keep = np.ones(len(self.lines), bool)
+        for row in reversed(range(1, len(keep))):
+            label = next((str(cell).strip() for cell in self.frame.row(row) if cell), "")
+            if not TOTALS.match(label) or label in self.frame.row(0):
+                break
+            keep[row] = False
+            self.skipped.append((int(self.lines[row]), f"it holds the {label!r} of the table"))
+        return self.where(keep)
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:

@@ -21,8 +21,8 @@ from onlinesvdd.cli.reading.delimited import CELL_LINES, Delimited
 from onlinesvdd.cli.reading.jsonlines import JsonLines, read_object
 from onlinesvdd.cli.reading.layout import find_layout
 
-BLOCK_BYTES = 4 << 20
-BLOCK_CELLS = 500_000
+BLOCK_BYTES = 2 << 20
+BLOCK_CELLS = 250_000
 LONGEST_LINE = 16 << 20
 LAYOUT_LINES = 200  # the table must start within these
 IDLE_SECONDS = 0.2
@@ -61,8 +61,8 @@ class Source:
         total = table.select(pl.len()).collect().item()
         step = max(BLOCK_CELLS // max(len(table.collect_schema()), 1), 1)
         # Each read decodes whole row groups, so it takes several blocks at once.
-        for start in range(0, total, 8 * step):
-            for frame in flatten(table.slice(start, 8 * step).collect()).iter_slices(step):
+        for start in range(0, total, 16 * step):
+            for frame in flatten(table.slice(start, 16 * step).collect()).iter_slices(step):
                 lines = np.arange(start + 1, start + 1 + frame.height)
                 start += frame.height
                 yield Cells(frame, lines), start / total

@@ -1,10 +1,8 @@
 """Give each column its role, and turn blocks of cells into blocks of numbers."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
@@ -13,8 +11,10 @@ import polars as pl
 from onlinesvdd.cli.clock import Clock
 from onlinesvdd.cli.console import InputError, listing
 from onlinesvdd.cli.options import Columns
+from onlinesvdd.cli.reading.block import Block
 from onlinesvdd.cli.reading.cells import Cells, as_text
-from onlinesvdd.cli.reading.numbers import NO_READING, NumberReader
+from onlinesvdd.cli.reading.names import find_column, fold, split_names
+from onlinesvdd.cli.reading.numbers import NO_READING, NumberReader, is_number
 from onlinesvdd.cli.reading.source import Source
 from onlinesvdd.cli.reading.times import (
     TIME_NAME,
@@ -26,43 +26,8 @@ from onlinesvdd.cli.reading.times import (
 )
 
 ROW_NUMBER = re.compile(r"(?i)^(#|id|index|row|seq|no\.?|unnamed: 0|__index_level_\d+__)$")
-TOTALS = re.compile(r"(?i)((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$")
 MOST_COLUMNS = 10_000
-STRAY_LINES = 3
-
-
-@dataclass
-class Block:
-    lines: np.ndarray
-    numbers: dict[str, np.ndarray]  # every column that may be a sensor; NaN is "not measured"
-    times: np.ndarray | None = None  # seconds
-    keys: pl.Series | None = None
-    skipped: list[tuple[int, str]] = field(default_factory=list)
-    unfinished: bool = False
-    done: float = 0.0
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def after(self, count: int) -> "Block":
-        """Return the block without its first `count` rows, and the lines skipped among them."""
-        if not count:
-            return self
-        last = self.lines[count - 1] if count <= len(self) else np.inf
-        return Block(
-            self.lines[count:],
-            {name: values[count:] for name, values in self.numbers.items()},
-            None if self.times is None else self.times[count:],
-            None if self.keys is None else self.keys[count:],
-            [(line, reason) for line, reason in self.skipped if line > last],
-            self.unfinished and count < len(self),
-            self.done,
-        )
-
-
-def fold(name: str) -> str:
-    """Return what two spellings of one column's name have in common."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+STRAY_LINES = 5
 
 
 class Table:
@@ -91,27 +56,32 @@ class Table:
         return self.time.clock if self.time else Clock.ROWS
 
     def blocks(self) -> Iterator[Block]:
+        balance = 0  # rows less skipped lines
         for cells, done in self.source.blocks():
-            cells = cells.where(_filled(cells.frame))
+            cells = cells.without_empty_rows()
             if cells.fixed_columns and not self.wanted.key:
-                cells = _without_totals(cells)
-            if self._lacks_named_columns(cells):
-                cells.skipped += [(line, "it lacks the time or the key") for line in cells.lines]
-                cells = Cells(skipped=cells.skipped)
-            if not self.source.live and len(cells.skipped) > max(len(cells.lines), 10):
+                cells = cells.without_totals()
+            if lack := self._stray_opening(cells):
+                cells = Cells(skipped=cells.skipped + [(line, lack) for line in cells.lines])
+            balance += len(cells.lines) - len(cells.skipped)
+            if balance < -STRAY_LINES and not self.source.live:
                 line, reason = cells.skipped[0]
-                raise InputError(f"Line {line} and most after it do not fit the table: {reason}.")
+                raise InputError(f"Line {line} and most others do not fit the table: {reason}.")
             block = self._read(cells) if len(cells.lines) else Block(cells.lines, {})
             block.skipped, block.done = sorted(cells.skipped), done
             yield block
 
-    def _lacks_named_columns(self, cells: Cells) -> bool:
-        """Return whether a live feed opens with stray messages. Past a few, the option is wrong."""
+    def _stray_opening(self, cells: Cells) -> str | None:
+        """Return what the messages lack, if a live feed opens with some that are no readings."""
         if self.names or cells.fixed_columns or not self.source.live:
-            return False
-        named = ",".join(filter(None, (self.wanted.time, self.wanted.key))).split(",")
-        lacking = set(map(fold, filter(None, named))) - set(map(fold, cells.frame.columns))
-        return bool(lacking) and cells.lines.max(initial=0) <= STRAY_LINES
+            return None
+        if not any(is_number(str(cell)) for row in cells.frame.iter_rows() for cell in row):
+            return "it has no reading"
+        columns = cells.frame.columns
+        named = split_names(f"{self.wanted.time or ''},{self.wanted.key or ''}", columns)
+        lacking = [name for name in named if fold(name) not in map(fold, columns)]
+        # After a few lines it is the option that is wrong.
+        return f"it has no {lacking[0]}" if lacking and cells.lines[-1] <= STRAY_LINES else None
 
     def _read(self, cells: Cells) -> Block:
         first = not self.names
@@ -135,6 +105,7 @@ class Table:
         if first:
             self._refuse_newest_first(block)
             self._introduce()
+            self._suggest_key(cells.frame)
         elif len(self.sensors) > known:
             self.say(f"New sensors from line {cells.lines[0]} on: {listing(self.sensors[known:])}")
         return block
@@ -142,14 +113,15 @@ class Table:
     def _settle(self, cells: Cells) -> None:
         wanted = self.wanted
         self.names, self.fixed_columns = cells.frame.columns, cells.fixed_columns
-        self.key = self._find(wanted.key, "--key") if wanted.key else None
+        self.key = find_column(wanted.key, self.names, "--key") if wanted.key else None
         self._chosen = self._find_all(wanted.columns, "--columns")
         self._ignored = self._find_all(wanted.ignore, "--ignore")
         self._reserved = [self.key] if self.key else []
         self._numbers = NumberReader(wanted.decimal, commas_likely=self.source.separator == ";")
         self._numbers.observe(cells.frame.drop(self._reserved))
         if wanted.time:
-            names = [self._find(name, "--time") for name in self._split(wanted.time)[:2]]
+            names = split_names(wanted.time, self.names) or [wanted.time]
+            names = [find_column(name, self.names, "--time") for name in names[:2]]
             self.time = describe_time(cells, names, self._numbers)
         else:
             free = [n for n in self.names if n != self.key and fold(n) not in self._ignored]
@@ -160,26 +132,10 @@ class Table:
         self._reserved += self.time.names if self.time else []
         self._other_times = [n for n in self.names if counts_time(cells, n, self._numbers)]
 
-    def _split(self, text: str) -> list[str]:
-        """Split a list of names at its commas, but for those inside a column's name."""
-        parts, known, names = text.split(","), set(map(fold, self.names)), []
-        while parts:
-            longest = (n for n in range(len(parts), 1, -1) if fold(",".join(parts[:n])) in known)
-            count = next(longest, 1)
-            names.append(",".join(parts[:count]))
-            parts = parts[count:]
-        return [name for name in names if name.strip()]
-
-    def _find(self, name: str, option: str) -> str:
-        for column in sorted(self.names, key=lambda column: column != name.strip()):
-            if fold(column) == fold(name):
-                return column
-        raise InputError(f"{option}: there is no column {name!r}. Found: {listing(self.names)}.")
-
     def _find_all(self, text: str | None, option: str) -> set[str]:
-        names = self._split(text or "")
+        names = split_names(text or "", self.names)
         if self.fixed_columns:
-            names = [self._find(name, option) for name in names]
+            names = [find_column(name, self.names, option) for name in names]
         elif unseen := [name for name in names if fold(name) not in map(fold, self.names)]:
             self.say(f"{option}: the first rows have no {listing(unseen)}")
         return set(map(fold, names))
@@ -260,33 +216,16 @@ class Table:
         if left := [f"{name} ({self._why_unused(name)})" for name in compress(self.names, unused)]:
             self.say(f"Left out: {', '.join(left)}")
 
+    def _suggest_key(self, frame: pl.DataFrame) -> None:
+        for name in (name for name in self.names if self._lead[name] < 0 and not self.key):
+            column = frame[name]
+            if (column != column.shift()).sum() > frame.height / 2 > 5 * column.n_unique():
+                self.say(f"The rows take turns by {name}. To watch each apart, give --key {name}.")
+                return
+
     def _why_unused(self, name: str) -> str:
         if self.may_be_sensor(name):
             return "text" if self._lead[name] < 0 else "no numbers so far"
         if fold(name) in self._ignored:
             return "ignored"
         return "not in --columns" if self._chosen else "a counter"
-
-
-def _without_totals(cells: Cells) -> Cells:
-    """Skip the lines at the end whose first cell sums up the rest, as in a spreadsheet."""
-    keep = np.ones(len(cells.lines), bool)
-    for row in reversed(range(1, len(keep))):
-        label = next(str(cell).strip() for cell in cells.frame.row(row) if cell not in (None, ""))
-        if not TOTALS.match(label) or label in cells.frame.row(0):
-            break
-        keep[row] = False
-        cells.skipped.append((int(cells.lines[row]), f"it holds the {label!r} of the table"))
-    return cells.where(keep)
-
-
-def _filled(frame: pl.DataFrame) -> np.ndarray:
-    """Return which rows have anything in them."""
-    filled = np.zeros(frame.height, bool)
-    for column in frame:
-        filled |= (
-            (as_text(column) if column.dtype == pl.String else column).is_not_null().to_numpy()
-        )
-        if filled.all():
-            break
-    return filled

@@ -156,6 +156,8 @@ def counts_time(cells: Cells, name: str, numbers: NumberReader) -> bool:
     rising = (steps < 0).sum() <= (steps > 0).sum() / 4
     if _describe_count(name, float(np.median(values))).clock.dated:
         return bool(named or (rising and (hinted or (steps > 0).sum() >= 10)))
+    if name.rpartition(".")[2] == "t":  # as often a temperature
+        return bool(rising and (values[0] == 0 or (steps > 0).sum() > max(len(steps) / 2, 10)))
     return bool(named and rising)
 
 

@@ -182,6 +182,9 @@ function choose(number) {
   const { group, start, end, causes } = data.findings[number];
   if (group !== view.group) openGroup(group);
   for (const [name] of causes) view.shown.add(name);
+  const share = new Map(causes);
+  const place = (trace) => (trace.kind === "sensor" ? (share.get(trace.name) ?? 0) : 2);
+  view.traces.sort((a, b) => place(b) - place(a));
   listSensors();
   const stop = end ?? view.whole[1];
   const { times } = view.traces[0];

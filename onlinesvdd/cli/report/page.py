@@ -15,7 +15,7 @@ from onlinesvdd.cli.report.traces import Traces
 
 def render(
     name: str, noun: str, facts: list[str], clock: Clock, traces: Traces, findings: Findings
-) -> str:
+) -> bytes:
     """Return the page for the input `name`, whose findings are each a `noun`."""
     listed, keys = findings.worst(Findings.LIMIT), traces.keys()
     group_of = {key: number for number, key in enumerate(keys)}
@@ -35,7 +35,7 @@ def render(
     }
     folder = files(__package__)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
+    pieces = environment.from_string((folder / "page.html").read_text("utf-8")).generate(
         name=name,
         noun=noun,
         facts=facts,
@@ -48,6 +48,7 @@ def render(
         plotly=get_plotlyjs(),
         script=(folder / "page.js").read_text("utf-8"),
     )
+    return b"".join(piece.encode(errors="backslashreplace") for piece in pieces)
 
 
 def _group(traces: dict[tuple[str, str], np.ndarray]) -> list[dict[str, Any]]:

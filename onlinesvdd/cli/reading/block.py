@@ -1,0 +1,35 @@
+"""A block of a table, as numbers."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+
+@dataclass
+class Block:
+    lines: np.ndarray
+    numbers: dict[str, np.ndarray]  # every column that may be a sensor; NaN is "not measured"
+    times: np.ndarray | None = None  # seconds
+    keys: pl.Series | None = None
+    skipped: list[tuple[int, str]] = field(default_factory=list)
+    unfinished: bool = False
+    done: float = 0.0  # the share of a file that has been read
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def after(self, count: int) -> "Block":
+        """Return the block without its first `count` rows, and the lines skipped among them."""
+        if not count:
+            return self
+        last = self.lines[count - 1] if count <= len(self) else np.inf
+        return Block(
+            self.lines[count:],
+            {name: values[count:] for name, values in self.numbers.items()},
+            None if self.times is None else self.times[count:],
+            None if self.keys is None else self.keys[count:],
+            [(line, reason) for line, reason in self.skipped if line > last],
+            self.unfinished and count < len(self),
+            self.done,
+        )
