@@ -112,8 +112,8 @@ class Ellipsoid(_OutlierEstimator):
     def __init__(
         self,
         window_size: int = 1000,
-        nu: float = 0.05,
-        ridge: float = 1e-3,
+        nu: float = 0.2,
+        ridge: float = 0.01,
         C: float | None = None,
         scale: bool = True,
     ) -> None:

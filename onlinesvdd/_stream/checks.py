@@ -81,9 +81,9 @@ def check_weights(weights: Any, n_rows: int) -> np.ndarray:
     return array
 
 
-def check_feature_count(count: int, window_size: int) -> None:
-    if count > MAX_FEATURES:
-        raise ValueError(f"{count:,} features are more than the limit of {MAX_FEATURES:,}")
+def check_feature_count(count: int, window_size: int, limit: int) -> None:
+    if count > limit:
+        raise ValueError(f"{count:,} features are more than the limit of {limit:,}")
     if count * window_size > MAX_CELLS:
         raise ValueError(
             f"{count:,} features times window_size={window_size:,} is more than the limit of "

@@ -46,12 +46,13 @@ class Ellipsoid(MinimumVolume):
     """
 
     _core: ellipsoid.Ellipsoid
+    _max_features = 1000  # time grows with their cube
 
     def __init__(
         self,
         window_size: int = 1000,
-        nu: float = 0.05,
-        ridge: float = 1e-3,
+        nu: float = 0.2,
+        ridge: float = 0.01,
         C: float | None = None,
         scale: bool = True,
         max_age: Duration | None = None,

@@ -50,6 +50,8 @@ def make_kernel(
 class WindowedModel(Storable):
     """The Python side of a compiled `Model`. It checks all input before anything changes."""
 
+    _max_features = checks.MAX_FEATURES
+
     def __init__(self, core: Model) -> None:
         self._core, self._window, self._call = core, core.window, core.direct
         self._features = Features()
@@ -166,18 +168,21 @@ class WindowedModel(Storable):
         new = {key: value for key, value in given.items() if key not in self._features.position}
         count = len(keys) + len(new)
         sweeps = count > min(
-            self._sweep_at, checks.MAX_FEATURES, checks.MAX_CELLS // self._window.size
+            self._sweep_at, self._max_features, checks.MAX_CELLS // self._window.size
         )
         kept = np.arange(len(keys))
         if sweeps and keys:
             kept = kept[self._live_features() | [key in given for key in keys]]
-        checks.check_feature_count(len(kept) + len(new), self._window.size)
+        self._check_feature_count(len(kept) + len(new))
         if len(kept) < len(keys):
             self._keep_features(kept)
         self._add_features(np.array(list(new.values())))
         self._features = Features([*(keys[j] for j in kept), *new])
         if sweeps:
             self._sweep_at = max(LEAST_FEATURES_TO_SWEEP, len(self._features.keys) * 3 // 2)
+
+    def _check_feature_count(self, count: int) -> None:
+        checks.check_feature_count(count, self._window.size, self._max_features)
 
     def _live_features(self) -> np.ndarray:
         """Flag the features that some window point measured. The rest may be dropped."""
@@ -203,7 +208,7 @@ class WindowedModel(Storable):
             )
         if learning:
             live = {key for key, kept in zip(known, self._live_features(), strict=True) if kept}
-            checks.check_feature_count(len(live.union(table.measured_columns())), self._window.size)
+            self._check_feature_count(len(live.union(table.measured_columns())))
         return table
 
     def _learn_table(
@@ -244,7 +249,7 @@ class WindowedModel(Storable):
     def _fill(self, rows: np.ndarray, weights: np.ndarray) -> None:
         """Put all of `rows`, finite and in order, into an empty model, and solve nothing yet."""
         n_rows, d = rows.shape
-        checks.check_feature_count(d, self._window.size)
+        self._check_feature_count(d)
         self._features, zeros = Features(range(d)), np.zeros(n_rows)
         self._core.fill(rows.T, np.ones((d, n_rows), bool), weights, zeros, zeros)
 
