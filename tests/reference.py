@@ -16,12 +16,11 @@ def gram(model, gamma, A, B):
 
 def seen_by_kernel(model, solution, rows):
     """Scale rows, and saturate them at the documented limit."""
-    d = max(len(solution.features), 1)
     limit = 1e307
     if model.kernel == "linear":
-        limit = np.sqrt(1e240 / d)
+        limit = np.sqrt(1e240 / 10_000)
     elif model.kernel == "poly":
-        limit = np.sqrt(min(1e240 ** (1 / model.degree) / solution.gamma, 1e240) / d)
+        limit = np.sqrt(min(1e240 ** (1 / model.degree) / solution.gamma, 1e240) / 10_000)
     with np.errstate(over="ignore"):
         return np.clip((np.asarray(rows) - solution.offset) / solution.scale, -limit, limit)
 

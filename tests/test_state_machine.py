@@ -74,15 +74,20 @@ class Stream(RuleBasedStateMachine):
     @rule(data=st.data())
     def forget(self, data):
         x = data.draw(st.sampled_from(self.window))[0]
+        solution = self.model.solution()
+        points = [dict(zip(solution.features, point, strict=True)) for point in solution.points]
+        equal = [i for i, (row, _, _) in enumerate(self.window) if self.equals(x, row, points[i])]
         self.model.forget_one(x)
-        equal = [
-            i for i, point in enumerate(self.window) if self.filled(point[0]) == self.filled(x)
-        ]
         del self.window[equal[-1]]
 
-    def filled(self, x):
-        absent = 0 if self.model.missing == "zero" else None
-        return [absent if x.get(key) is None else x[key] for key in "abc"]
+    def equals(self, x, row, filled_row):
+        """A value matches what the row was filled in with. Under "hold", a gap matches a gap."""
+        if self.model.missing == "zero":
+            return all((x.get(key) or 0) == value for key, value in filled_row.items())
+        return all(
+            row.get(key) is None if x.get(key) is None else x[key] == value
+            for key, value in filled_row.items()
+        )
 
     @rule()
     def save_and_load(self):

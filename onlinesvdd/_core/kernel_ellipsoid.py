@@ -136,7 +136,9 @@ class KernelEllipsoid(LogDet):
 
     @jit
     def query_distance(self) -> float:
-        return max(lane_max(self.query_lanes(self.kernel.own_value(self.window.query, self.row))), 0.0)
+        return max(
+            lane_max(self.query_lanes(self.kernel.own_value(self.window.query, self.row))), 0.0
+        )
 
     @jit
     def place(self, slot: int) -> float:

@@ -14,6 +14,7 @@ from onlinesvdd._core.struct import Matrix, Struct, Vector, call_python, struct
 RBF, LAPLACIAN, LINEAR, POLY, CALLABLE = range(5)
 KINDS = {"rbf": RBF, "laplacian": LAPLACIAN, "linear": LINEAR, "poly": POLY}
 
+MAX_FEATURES = 10_000
 LARGEST_VALUE = 1e240  # leaves room to multiply by any weight and sum over any window
 
 KernelFunction = Callable[[np.ndarray, np.ndarray], Any]
@@ -49,13 +50,12 @@ class Kernel(Struct):
 
     @jit
     def input_limit(self) -> float:
-        """Return the largest coordinate that cannot overflow the kernel."""
-        size = max(self.n_features, 1)
+        """Return the largest coordinate that cannot overflow the kernel, however many there are."""
         if self.kind == LINEAR:
-            return math.sqrt(LARGEST_VALUE / size)
+            return math.sqrt(LARGEST_VALUE / MAX_FEATURES)
         if self.kind == POLY:
             largest_dot = LARGEST_VALUE ** (1 / self.degree) / self.gamma
-            return math.sqrt(min(largest_dot, LARGEST_VALUE) / size)
+            return math.sqrt(min(largest_dot, LARGEST_VALUE) / MAX_FEATURES)
         return 1e307
 
     @jit

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from onlinesvdd._core.kernels import MAX_FEATURES
+
 MAX_WINDOW = 10_000_000
-MAX_FEATURES = 10_000
 MAX_CELLS = 500_000_000  # window_size x features, at about 17 bytes each
 LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e30
 
