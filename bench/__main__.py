@@ -24,7 +24,7 @@ def main(names: list[str]) -> None:
 
 
 def report(race: timing.Race) -> None:
-    ours, *others = timing.microseconds([race.ours, *(peer for peer, _ in race.peers)])
+    ours, *others = timing.microseconds([race.ours, *(peer for peer, _ in race.peers)], race.clock)
     for (peer, goal), theirs in zip(race.peers, others, strict=True):
         ratio = theirs / ours
         verdict = "" if goal is None else f"{goal:,.4g}x" + ("" if ratio >= goal else " **missed**")

@@ -27,6 +27,7 @@ class Race:
     case: str
     ours: Contender
     peers: Sequence[tuple[Contender, float | None]]
+    clock: Callable[[], float] = time.process_time  # a race on several cores needs the wall's
 
 
 def _stretches(rows: Sequence[Any], warm_up: int) -> Iterator[Any]:
@@ -80,12 +81,14 @@ def refit(
     return Contender(name, turn)
 
 
-def microseconds(contenders: Sequence[Contender]) -> list[float]:
-    """Return each contender's mean CPU time for a row."""
+def microseconds(
+    contenders: Sequence[Contender], clock: Callable[[], float] = time.process_time
+) -> list[float]:
+    """Return each contender's mean time for a row."""
     costs: list[list[float]] = [[] for _ in contenders]
     for _ in range(ROUNDS):
         for contender, cost in zip(contenders, costs, strict=True):
-            start = time.process_time()
+            start = clock()
             rows = contender.turn()
-            cost.append((time.process_time() - start) / rows * 1e6)
+            cost.append((clock() - start) / rows * 1e6)
     return [statistics.fmean(cost) for cost in costs]
