@@ -53,6 +53,13 @@ def to_seconds(t: Any) -> tuple[float, str]:
     return seconds, kind
 
 
+def from_seconds(seconds: float, kind: str | None) -> float | dt.datetime:
+    """Undo `to_seconds`. An aware time comes back in UTC."""
+    if kind in (NAIVE, AWARE):
+        return (_UTC_EPOCH if kind == AWARE else _EPOCH) + dt.timedelta(seconds=seconds)
+    return seconds
+
+
 def many_to_seconds(times: Any, n_rows: int) -> Times:
     if isinstance(times, Times):
         return times
