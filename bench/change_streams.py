@@ -41,6 +41,7 @@ QUIET: dict[str, Quiet] = {
     "AR(1) at 0.9": lambda rng, n, d: autoregress(noise(rng, n, d), 0.9),
     "0/1 at 0.5": lambda rng, n, d: 1.0 * (rng.random((n, d)) < 0.5),
     "0/1 at 0.05": lambda rng, n, d: 1.0 * (rng.random((n, d)) < 0.05),
+    "0/1 at 0.005": lambda rng, n, d: 1.0 * (rng.random((n, d)) < 0.005),
     "constant": lambda rng, n, d: np.ones((n, 1)) * noise(rng, 1, d),
     "log-normal": lambda rng, n, d: np.exp(noise(rng, n, d)),
     "common factor": lambda rng, n, d: 2 * noise(rng, n, 1) + noise(rng, n, d),
@@ -58,6 +59,13 @@ def _first(rows: np.ndarray) -> np.ndarray:
     return np.arange(rows.shape[1]) == 0
 
 
+def _cross(rows: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Every feature takes the size of the first: no marginal and no correlation changes."""
+    return np.where(after, np.abs(rows[:, :1]) * np.sign(rows), rows)
+
+
+NEED_TWO_FEATURES = ("correlation", "shape")
+
 # Each takes Gaussian rows, and a column that is True after the change.
 CHANGES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "mean +1.5 sd, one feature": lambda rows, after: rows + 1.5 * (after & _first(rows)),
@@ -69,6 +77,11 @@ CHANGES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "spread doubled, one feature": lambda rows, after: rows * np.where(after & _first(rows), 2, 1),
     "spread halved, one feature": lambda rows, after: rows * np.where(after & _first(rows), 0.5, 1),
     "correlation 0 to +0.9": lambda rows, after: correlate(rows, np.where(after[:, 0], 0.9, 0)),
+    "correlation 0.99, one of the two +0.3 sd": lambda rows, after: (
+        correlate(rows, 0.99) + 0.3 * (after & _first(rows))
+    ),
+    "shape: a cloud becomes an X": _cross,
+    "mean +0.4 sd, every feature": lambda rows, after: rows + 0.4 * after,
     "mean +5 sd, one AR(1) feature": lambda rows, after: (
         autoregress(rows, 0.9) + 5 * (after & _first(rows))
     ),

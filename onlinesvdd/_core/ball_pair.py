@@ -7,7 +7,7 @@ import numpy as np
 from onlinesvdd._core.box_qp import BoxQP
 from onlinesvdd._core.jit import entry, jit
 from onlinesvdd._core.kernels import Kernel
-from onlinesvdd._core.simd import dot, padded
+from onlinesvdd._core.simd import LANES, dot, lane_sum, load, padded, splat
 from onlinesvdd._core.struct import Matrix, Struct, Vector, grown, struct, zeros
 
 NU = 0.9  # at nu, the ball around 0/1 data is the same for all rates from nu / 2 to 1 - nu / 2
@@ -23,7 +23,7 @@ class BallPair(Struct):
     is then its f(x) on both windows, so the inner product of the centres is one dot product.
     """
 
-    size: int  # of each window
+    size: int  # of each window, for now
     kernel: Kernel
     points: Matrix
     head: int
@@ -38,15 +38,15 @@ class BallPair(Struct):
     def __init__(self, size: int, kernel: Kernel) -> None:
         super().__init__()
         self.size, self.kernel = size, kernel
+        self.capacity = padded(2 * size)
         featureless = Kernel("rbf", 1.0, 1, 0.0)  # the solvers only ever read the matrix
         self.older, self.newer = BoxQP(featureless), BoxQP(featureless)
         for qp in (self.older, self.newer):
             qp.preload(2 * size)
-            qp.gram.extent, qp.gram.lines = 2 * size, self.older.gram.lines
-            qp.total, qp.tolerance = NU * size, TOLERANCE * size
+            qp.gram.lines = self.older.gram.lines
 
     def reserve(self, n_features: int) -> None:
-        self.points = grown(self.points, n_features, padded(2 * self.size))
+        self.points = grown(self.points, n_features, self.capacity)
         self.query = grown(self.query, n_features)
 
     def slots(self) -> np.ndarray:
@@ -95,6 +95,14 @@ class BallPair(Struct):
         self.head = self.slot(1)
 
     @jit
+    def resize(self, size: int) -> None:
+        """Empty the ring, for windows of at most the size first given. `rebuild` must follow."""
+        self.size, self.head = size, 0
+        for qp in (self.older, self.newer):
+            for slot in range(len(qp.weights)):
+                qp.weights[slot] = qp.upper[slot] = qp.gram.diagonal[slot] = 0.0
+
+    @jit
     def rebuild(self) -> None:
         """Start again from `points`, keeping the weights. `solve` must follow."""
         older, newer, points, query = self.older, self.newer, self.points, self.query
@@ -105,8 +113,10 @@ class BallPair(Struct):
             self.kernel.row(points, 2 * self.size, query, older.gram.lines[slot + 1])
             older.upper[slot] = older.gram.diagonal[slot] = rank < self.size
             newer.upper[slot] = newer.gram.diagonal[slot] = rank >= self.size
-        older.restart()
-        newer.restart()
+        for qp in (older, newer):
+            qp.gram.extent = 2 * self.size
+            qp.total, qp.tolerance = NU * self.size, TOLERANCE * self.size
+            qp.restart()
 
     @jit
     def solve(self) -> None:
@@ -125,9 +135,29 @@ class BallPair(Struct):
         The distance joins the angle between the centres with the difference of their lengths,
         which is what differs between a small ball and a large one.
         """
-        norms = self.older_norm2 + self.newer_norm2
-        expected = max(2 - norms, LEAST_SPREAD) / (NU * self.size - 1)
-        return (norms - 2 * self.inner_product) / expected
+        return self.distance2() / (2 * self.scatter() / (NU * self.size - 1))
+
+    @jit
+    def distance2(self) -> float:
+        return self.older_norm2 + self.newer_norm2 - 2 * self.inner_product
+
+    @jit
+    def scatter(self) -> float:
+        """Return the mean squared distance of the points from their centres, by their weights."""
+        return max(1 - (self.older_norm2 + self.newer_norm2) / 2, LEAST_SPREAD)
+
+    @jit
+    def alignment(self) -> float:
+        """Return the share of the scatter that lies along the line through the centres."""
+        older, newer, total, squares = self.older, self.newer, splat(0.0), splat(0.0)
+        for i in range(0, 2 * self.size, LANES):
+            place = load(newer.gram.product, i) - load(older.gram.product, i)
+            weighted = place * (load(older.weights, i) + load(newer.weights, i))
+            total += weighted
+            squares += weighted * place
+        mass = older.total + newer.total
+        variance = (lane_sum(squares) / mass - (lane_sum(total) / mass) ** 2) / older.total**2
+        return min(variance / (max(self.distance2(), 1e-9) * self.scatter()), 1.0)
 
     @entry
     def sum_similarities(self, earlier: Vector, later: Vector) -> None:

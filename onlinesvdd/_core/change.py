@@ -5,54 +5,48 @@ from collections.abc import Callable
 
 import numpy as np
 
+from onlinesvdd._core.agreements import Agreements
 from onlinesvdd._core.ball_pair import BallPair
-from onlinesvdd._core.contrasts import KINDS, UNEVEN, Contrasts
-from onlinesvdd._core.innovations import LEAST_UNIT, Innovations
+from onlinesvdd._core.contrasts import KINDS, Contrasts, evidence
+from onlinesvdd._core.history import LEAST_ROWS, History
+from onlinesvdd._core.innovations import FILTER_FIELDS, Innovations
 from onlinesvdd._core.jit import entry, jit
 from onlinesvdd._core.kernels import Kernel
 from onlinesvdd._core.model import Model
-from onlinesvdd._core.null_level import kernel_null, kernel_surprise
-from onlinesvdd._core.scaling import MUTED, measure, standardise
-from onlinesvdd._core.simd import LANES, padded
-from onlinesvdd._core.struct import Indices, Matrix, Vector, call_python, grown, struct, zeros
+from onlinesvdd._core.null_level import JointNull, kernel_null
+from onlinesvdd._core.scaling import measure, standardise
+from onlinesvdd._core.struct import Indices, Matrix, Vector, call_python, grown, struct
 from onlinesvdd._core.window import Window
 
-QUIET, WARNING, DRIFT = range(3)
-LEAST_REFERENCE = 50  # rows
-GAMMA = 2.0  # over the number of features
-FLAT_UNIT = 100.0  # in roundings, which are the scale of a constant feature
-
-
-def history_size(size: int) -> int:
-    """Return how many rows are kept for windows of `size`."""
-    return 6 * size + 400
+WARMING_UP, QUIET, WARNING, DRIFT = range(4)
+GAMMA = 2.0  # over the number of features in use
+LEAST_UNIT = 1e-13  # of a feature's level or scale: less is rounding
+MATURE = 4  # windows after which a feature that changed no longer leans on its earlier fit
 
 
 @struct
 class ChangeTest(Model):
-    """`window` holds the rows since the last change, as far as it reaches. All but the newer
-    window are the reference, on which each review fits the filters and measures the null level.
+    """`window` holds the latest rows. All but the newer of the two windows are the reference, on
+    which each review fits the filters and measures the null level.
     """
 
-    size: int  # of each of the two windows
-    least_reference: int
+    full_size: int
+    size: int  # of each of the two windows; less than full for a while after a change
     threshold: float
     warning_level: float
-    patience: int  # rows of warning before a drift
 
+    history: History
     filters: Innovations
     pair: BallPair
     contrasts: Contrasts
-    null_mean: float
-    null_variance: float
+    agreements: Agreements
+    null: JointNull
 
     is_testing: bool
     has_arrival: bool  # that is still to be judged
-    n_rows: int
     index: float
     status: int
-    n_warned: int
-    n_before_change: int  # of the points in the two windows; `report` sets it
+    n_warned: int  # rows on end
 
     indexes: Vector  # these two log a block of rows, from row `block_start` on
     statuses: Indices
@@ -60,52 +54,72 @@ class ChangeTest(Model):
 
     point: Vector  # the rest is scratch
     presence: Vector
-    order: Indices
-    starts: Indices
-    series: Matrix
     work: Matrix
 
     def __init__(self, window: Window, size: int, threshold: float, warning_level: float) -> None:
         super().__init__(window, Kernel("rbf", 1.0, 1, 0.0), scales=True, tunes_gamma=False)
-        self.size, self.least_reference = size, max(size, LEAST_REFERENCE)
-        self.threshold, self.warning_level, self.patience = threshold, warning_level, size // 10
-        self.filters, self.contrasts = Innovations(), Contrasts(size)
-        self.pair = BallPair(size, self.kernel)
-        self.null_mean = self.null_variance = 1.0
-        self.diagnose: Callable[[], int] = lambda: size
+        self.full_size = self.size = size
+        self.threshold, self.warning_level = threshold, warning_level
+        self.history, self.filters = History(window), Innovations()
+        self.pair, self.null = BallPair(size, self.kernel), JointNull(size)
+        self.contrasts, self.agreements = Contrasts(size), Agreements()
+        self.on_change: Callable[[], None] = lambda: None  # it must call `start_anew`
 
     def resized(self) -> None:
         n_features, capacity = self.window.points.shape
-        for part in (self.filters, self.pair, self.contrasts):
+        for part in (self.filters, self.pair, self.contrasts, self.agreements):
             part.reserve(n_features)
+        self.history.reserve(n_features, capacity)
         self.contrasts.n_features = self.window.n_features
-        for name in ("point", "presence", "starts"):
-            setattr(self, name, grown(getattr(self, name), n_features))
-        if self.series.shape != (n_features, padded(capacity) + LANES):
-            self.series = zeros(n_features, padded(capacity) + LANES)
-            self.order = zeros(capacity, dtype=np.int64)
-            self.work = zeros(2, padded(capacity) + LANES)
+        self.point, self.presence = grown(self.point, n_features), grown(self.presence, n_features)
+        self.work = grown(self.work, 2, self.history.series.shape[1])
+
+    def fitted(self) -> dict[str, np.ndarray]:
+        """Return views of what reviews have fitted, with one entry or row for each feature."""
+        arrays = {name: getattr(self.filters, name) for name in FILTER_FIELDS}
+        for name in ("trust", "earlier_inflation", "watched"):
+            arrays[name] = getattr(self.contrasts, name).reshape(-1, KINDS)
+        arrays["partner"] = self.contrasts.partner
+        arrays["correlation"] = self.contrasts.correlation
+        arrays["changed_at"] = self.history.changed_at
+        return {name: array[: self.window.n_features] for name, array in arrays.items()}
 
     def add_features(self, first_values: np.ndarray) -> None:
         """A new feature is left out until a review finds enough of it."""
         known, review_in = self.window.n_features, self.review_in
         super().add_features(first_values)
-        for array in (self.filters.precision, self.filters.gain, self.pair.points):
-            array[known:] = 0.0
-        self.contrasts.correlation[known:] = 0.0
-        self.contrasts.trust[KINDS * known :] = self.contrasts.watched[KINDS * known :] = 0.0
-        self.review_in = min(review_in, self.size // 4)
+        for array in (*self.fitted().values(), self.pair.points):
+            array[known:] = 0
+        self.review_in = min(review_in, self.full_size // 4)
+
+    def keep_features(self, kept: np.ndarray) -> None:
+        for array in self.fitted().values():
+            array[: len(kept)] = array[kept]
+        self.contrasts.correlation[:] = 0.0  # the review that follows finds the partners again
+        super().keep_features(kept)
 
     def report(self, _: int) -> None:
-        self.n_before_change = self.diagnose()
+        self.on_change()
+
+    def start_anew(self, change_row: int, changed: np.ndarray) -> None:
+        """Test only the rows from `change_row` on, and refit the `changed` features on those."""
+        filters, contrasts = self.filters, self.contrasts
+        filters.earlier_gain[:], filters.earlier_memory[:] = filters.gain, filters.memory
+        contrasts.earlier_inflation[:] = 1 / np.where(contrasts.trust, contrasts.trust, 1)
+        self.history.change_row = self.history.changed_at[changed] = change_row
+        self.is_testing, self.review_in = False, self.full_size // 10
 
     @entry
     def is_ready(self) -> bool:
         return self.is_testing
 
     @jit
+    def score(self, time: float) -> float:
+        return self.index
+
+    @jit
     def enter(self, slot: int) -> None:
-        self.n_rows += 1
+        self.history.n_rows += 1
         self.has_arrival = True
         if not self.is_testing:
             return
@@ -114,6 +128,7 @@ class ChangeTest(Model):
             point[j] = self.filters.step(j, window.query[j])
             presence[j] = window.measured[j, slot]
         self.contrasts.slide(pair.head, pair.slot(self.size), point, presence)
+        self.agreements.slide(pair, point)
         pair.slide(point)
 
     @jit
@@ -122,88 +137,97 @@ class ChangeTest(Model):
 
     @jit
     def review(self) -> None:
-        window = self.window
-        reference = window.count - self.size
-        self.is_testing = reference >= self.least_reference
-        if not self.is_testing:
-            self.review_in = self.least_reference - reference
+        window, history = self.window, self.history
+        if not self.size_windows():
             return
-        self.review_in = reference // 2
         measure(window)
         standardise(window, True)
         window.rescale()
-        window.list_slots(self.order)
-        n_used = 0
+        history.gather(self.size, self.full_size)
+        window.n_flat = n_used = 0
         for j in range(window.n_features):
-            n_used += self.fit_feature(j)
-            window.is_flat[j] = False  # its first move is evidence, and must not wait for a review
-        window.n_flat = 0
-        if n_used < window.n_features:
-            self.review_in = self.size // 2
+            window.is_flat[j] = False  # or its first move would ask for a review
+            if history.starts[j] < window.count:
+                self.fit_filter(j)
+                n_used += 1
+            else:
+                self.filters.mute(j)
+                self.review_in = min(self.review_in, self.full_size // 2)
         self.kernel.gamma = GAMMA / max(n_used, 1)
         self.whiten()
-        self.calibrate(reference)
+        self.calibrate()
         self.stale = True
 
     @jit
-    def fit_feature(self, j: int) -> bool:
-        """Fit the feature's filter, or mute it. Return whether it is in use."""
-        window, order, count = self.window, self.order, self.window.count
-        series, work, scaled, measured = self.series[j], self.work[0], window.scaled[j], 0
-        start, last_measured = 0, -self.size - 1
-        for i in range(count):
-            series[i] = scaled[order[i]]
-            if window.measured[j, order[i]]:
-                if i - last_measured > self.size:  # what was held that long says nothing
-                    start = i
-                last_measured = i
-        reference = count - self.size - start
-        measured = self.count_measured(j, count - 2 * self.size)
-        recent = self.count_measured(j, count - self.size)
-        both = measured + recent
-        is_even = (recent - measured) ** 2 <= UNEVEN**2 * both * (1 - both / (2 * self.size))
-        is_due = reference >= self.least_reference or (start < self.size and reference >= 32)
-        if not (is_due and is_even and recent > 0) or window.scale[j] == MUTED:
-            self.filters.mute(j)
-            self.starts[j] = count
+    def size_windows(self) -> bool:
+        """Fit the windows to the rows since the last change, and set the next review. Return
+        whether there are rows enough to test.
+        """
+        full, change_row = self.full_size, self.history.change_row
+        available = self.history.n_rows - change_row
+        needed = max(full // 2, LEAST_ROWS) if change_row else full + max(full, LEAST_ROWS)
+        if available < needed:
+            self.review_in = needed - available
             return False
-        for i in range(reference):
-            work[i] = series[start + i]
-        self.filters.fit(j, work, reference, FLAT_UNIT if window.is_flat[j] else LEAST_UNIT)
-        self.starts[j] = start
+        size = min(full, available // 2)
+        if size != self.size or not self.is_testing:
+            self.is_testing, self.size, self.contrasts.size = True, size, size
+            self.pair.resize(size)
+            self.null.start_anew()
+        if size < full:
+            self.review_in = min(size, 2 * full - available)
+        else:
+            self.review_in = (min(available, self.window.count) - size) // 2
         return True
 
     @jit
-    def count_measured(self, j: int, first: int) -> int:
-        measured, order, count = self.window.measured[j], self.order, 0
-        for i in range(first, first + self.size):
-            count += measured[order[i]]
-        return count
+    def fit_filter(self, j: int) -> None:
+        window, history, work = self.window, self.history, self.work[0]
+        reference = history.series[j, history.starts[j] : window.count - self.size]
+        for i in range(len(reference)):
+            work[i] = reference[i]
+        if history.n_rows - history.changed_at[j] >= MATURE * max(self.full_size, 100):
+            self.filters.earlier_gain[j] = 0.0
+            for kind in range(KINDS):
+                self.contrasts.earlier_inflation[KINDS * j + kind] = 0.0
+        level = abs(window.offset[j] / window.scale[j] + work[0])
+        self.filters.fit(j, work, len(reference), LEAST_UNIT * max(level, 1.0))
 
     @jit
     def whiten(self) -> None:
-        """Replace `series` by its innovations, and give the latest to the two balls."""
-        series, starts, pair, count = self.series, self.starts, self.pair, self.window.count
+        """Replace the history by its innovations, and give the latest to the two balls."""
+        series, starts, count = self.history.series, self.history.starts, self.window.count
         for i in range(count):
             for j in range(self.window.n_features):
                 series[j, i] = self.filters.step(j, series[j, i]) if i >= starts[j] else 0.0
-        points, first = pair.points, count - 2 * self.size
+        pair, first = self.pair, count - 2 * self.size
         for j in range(self.window.n_features):
             for rank in range(2 * self.size):
-                points[j, pair.slot(rank)] = series[j, first + rank]
+                pair.points[j, pair.slot(rank)] = series[j, first + rank]
 
     @jit
-    def calibrate(self, reference: int) -> None:
-        contrasts, series = self.contrasts, self.series
-        contrasts.find_partners(series, reference)
+    def calibrate(self) -> None:
+        contrasts, series, starts = self.contrasts, self.history.series, self.history.starts
+        stop = self.window.count - self.size
+        contrasts.find_partners(series, starts, stop)
         for c in range(len(contrasts.trust)):
             contrasts.trust[c] = contrasts.watched[c] = 0.0
+        start = stop - self.size
         for j in range(self.window.n_features):
-            if self.starts[j] < reference:
-                contrasts.calibrate(j, series, self.starts[j], reference, self.work[0])
-        self.null_mean, self.null_variance = kernel_null(
-            self.kernel, series, reference, self.size, self.point, self.work
-        )
+            if starts[j] < stop:
+                contrasts.calibrate(j, series, starts, stop, self.work[0])
+                start = min(start, starts[j])
+        mean, variance = self.measure_null(start, stop)
+        split = self.history.column(self.history.change_row)
+        if split > start:  # the joint law may have changed though no feature's own did
+            new_mean, new_variance = self.measure_null(split, stop)
+            mean, variance = max(mean, new_mean), max(variance, new_variance)
+        self.null.mean, self.null.variance = mean, variance
+
+    @jit
+    def measure_null(self, start: int, stop: int) -> tuple[float, float]:
+        series = self.history.series
+        return kernel_null(self.kernel, series, start, stop, self.size, self.point, self.work)
 
     @jit
     def rebuild(self) -> None:
@@ -217,6 +241,7 @@ class ChangeTest(Model):
             self.contrasts.write(pair.slot(rank), point, presence)
             slot = window.older[slot]
         self.contrasts.recount(pair.head)
+        self.agreements.recount(pair, self.contrasts.trust)
         pair.rebuild()
 
     @jit
@@ -233,36 +258,24 @@ class ChangeTest(Model):
             self.judge()
 
     @jit
-    def joint_evidence(self) -> float:
-        return kernel_surprise(self.pair.separation(), self.null_mean, self.null_variance)
+    def weigh_evidence(self) -> float:
+        """Return the strongest of the three kinds of evidence, which share the false alarms."""
+        size, contrasts, agreements = self.size, self.contrasts, self.agreements
+        joint = self.null.evidence(self.pair) - math.log(3)
+        single = evidence(contrasts.strongest, contrasts.n_tested, size) - math.log(2)
+        paired = evidence(agreements.strongest(size), agreements.n_tested, size) - math.log(6)
+        return max(joint, single, paired, 0.0)
 
     @jit
     def judge(self) -> None:
-        self.index = 0.0
-        if self.is_testing:
-            # Each of the two gets half of the false alarms.
-            self.index = max(self.joint_evidence(), self.contrasts.evidence()) - math.log(2)
-        if self.index > self.threshold and self.n_warned >= self.patience:
+        self.index = self.weigh_evidence() if self.is_testing else 0.0
+        if self.index > self.threshold and self.n_warned >= self.size // 10:
             self.status, self.n_warned = DRIFT, 0
-            self.start_anew()
+            call_python(self, "report", 0)
         elif self.index > self.warning_level:
             self.status, self.n_warned = WARNING, self.n_warned + 1
         else:
-            self.status, self.n_warned = QUIET, 0
-        row = self.n_rows - 1 - self.block_start
+            self.status, self.n_warned = QUIET if self.is_testing else WARMING_UP, 0
+        row = self.history.n_rows - 1 - self.block_start
         if row < len(self.indexes):
             self.indexes[row], self.statuses[row] = self.index, self.status
-
-    @jit
-    def start_anew(self) -> None:
-        """Report the change, and keep only the rows since."""
-        call_python(self, "report", 0)
-        window = self.window
-        while window.count > 2 * self.size - self.n_before_change:
-            window.pop(window.oldest)
-        window.update_total_weight()
-        self.is_testing, self.review_in = False, 1
-
-    @jit
-    def score(self, time: float) -> float:
-        return self.index

@@ -4,8 +4,18 @@ import math
 
 from onlinesvdd._core.innovations import CLIP
 from onlinesvdd._core.jit import jit
-from onlinesvdd._core.null_level import series_inflation, surprise
-from onlinesvdd._core.simd import LANES, lane_max, lane_sum, load, maximum, padded, splat, store
+from onlinesvdd._core.null_level import inexperience, series_inflation, surprise
+from onlinesvdd._core.simd import (
+    LANES,
+    Lanes,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    padded,
+    splat,
+    store,
+)
 from onlinesvdd._core.struct import Indices, Matrix, Struct, Vector, grown, struct
 
 LEVEL, SPREAD, LINK, PRESENCE = range(4)
@@ -15,6 +25,20 @@ LEAST_CORRELATION, MOST_CORRELATION = 0.5, 0.999
 LINK_ROWS = 256
 MOST_LINKED_FEATURES = 256  # the search for partners is quadratic
 UNEVEN = 3.0  # standard errors between the windows' counts of measured values
+
+
+@jit
+def explained_share(difference: Lanes, total: Lanes, squares: Lanes, size: int) -> Lanes:
+    """Return the share of a value's variance over two windows that their means explain."""
+    count = 2.0 * size
+    return difference * difference / (squares * count - total * total + LEAST_VARIANCE * count**2)
+
+
+@jit
+def evidence(share: float, n_tested: int, size: int) -> float:
+    """Return -ln of the chance that any of `n_tested` two-sample t-tests explains `share`."""
+    z = math.sqrt(-(2 * size - 2.5) * math.log(1 - share))
+    return surprise(z) - math.log(2 * max(n_tested, 1))
 
 
 @struct
@@ -30,6 +54,7 @@ class Contrasts(Struct):
     partner: Indices
     correlation: Vector  # 0 for a feature with no partner
     trust: Vector  # 1 / the inflation of the contrast's variance; 0 if it is not tested
+    earlier_inflation: Vector  # from before the feature changed: a floor
     watched: Vector  # 1 for the presence of each feature in use
     n_tested: int
 
@@ -42,14 +67,14 @@ class Contrasts(Struct):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.n_slots = size, 2 * size + 1
 
     def reserve(self, n_features: int) -> None:
         width = padded(KINDS * n_features)
         self.partner = grown(self.partner, n_features)
         self.correlation = grown(self.correlation, n_features)
-        self.values = grown(self.values, 2 * self.size + 1, width)
-        for name in ("trust", "watched", "difference", "total", "squares"):
+        self.values = grown(self.values, self.n_slots, width)
+        for name in ("trust", "earlier_inflation", "watched", "difference", "total", "squares"):
             setattr(self, name, grown(getattr(self, name), width))
 
     @jit
@@ -100,24 +125,17 @@ class Contrasts(Struct):
 
     @jit
     def compare(self) -> None:
-        share = 1 / (2 * self.size)
         strongest = uneven = splat(0.0)
         for c in range(0, KINDS * self.n_features, LANES):
-            gap, mean = load(self.difference, c) * share, load(self.total, c) * share
-            explained = gap * gap / (load(self.squares, c) * share - mean * mean + LEAST_VARIANCE)
-            strongest = maximum(strongest, explained * load(self.trust, c))
-            uneven = maximum(uneven, explained * load(self.watched, c))
+            total, squares = load(self.total, c), load(self.squares, c)
+            share = explained_share(load(self.difference, c), total, squares, self.size)
+            strongest = maximum(strongest, share * load(self.trust, c))
+            uneven = maximum(uneven, share * load(self.watched, c))
         self.strongest = lane_max(strongest)
-        self.is_uneven = lane_max(uneven) > UNEVEN**2 * share
+        self.is_uneven = 2 * self.size * lane_max(uneven) > UNEVEN**2
 
     @jit
-    def evidence(self) -> float:
-        """Return -ln of the chance that any contrast is as large as the strongest."""
-        z = math.sqrt(-(2 * self.size - 2.5) * math.log(1 - self.strongest))
-        return surprise(z) - math.log(2 * max(self.n_tested, 1))
-
-    @jit
-    def find_partners(self, series: Matrix, count: int) -> None:
+    def find_partners(self, series: Matrix, starts: Indices, count: int) -> None:
         """Pair each feature with the one it follows most closely in the first `count` columns."""
         partner, correlation, d = self.partner, self.correlation, self.n_features
         rows = min(count, LINK_ROWS) & -LANES
@@ -136,21 +154,29 @@ class Contrasts(Struct):
                     norms[j] = math.sqrt(max(covariance, 0.0) + LEAST_VARIANCE * rows)
                     continue
                 found = covariance / (norms[j] * norms[k])
+                shared = min(max(count - max(starts[j], starts[k]), 1), rows)
+                least = max(LEAST_CORRELATION, 4 / math.sqrt(shared))
                 for one, other in ((j, k), (k, j)):
-                    if abs(found) > max(abs(correlation[one]), LEAST_CORRELATION):
+                    if abs(found) > max(abs(correlation[one]), least):
                         partner[one], correlation[one] = other, found
         for j in range(d):
             correlation[j] = min(max(correlation[j], -MOST_CORRELATION), MOST_CORRELATION)
 
     @jit
-    def calibrate(self, j: int, series: Matrix, start: int, stop: int, work: Vector) -> None:
+    def calibrate(self, j: int, series: Matrix, starts: Indices, stop: int, work: Vector) -> None:
         """Put feature `j` to use, trusting each contrast as far as its past behaved."""
-        own, partners, count = series[j, start:stop], series[self.partner[j], start:], stop - start
         self.watched[KINDS * j + PRESENCE] = 1.0
         for kind in range(LINK + 1 if self.correlation[j] != 0 else LINK):
+            other = self.partner[j] if kind == LINK else j
+            start = max(starts[j], starts[other])
+            own, partners, count = series[j, start:], series[other, start:], stop - start
             for i in range(count):
                 if kind == LINK:
                     work[i] = self.link(j, own[i], partners[i])
                 else:
                     work[i] = own[i] if kind == LEVEL else abs(own[i])
-            self.trust[KINDS * j + kind] = 1 / series_inflation(work, count, self.size)
+            # The closer two features agree, the more of what is left is their slow drift apart.
+            known = count * math.sqrt(1 - self.correlation[j] ** 2) if kind == LINK else count
+            inflation = series_inflation(work, count, self.size) * inexperience(known)
+            c = KINDS * j + kind
+            self.trust[c] = 1 / max(inflation, self.earlier_inflation[c])

@@ -10,10 +10,19 @@ from onlinesvdd._core.struct import Struct, Vector, grown, struct, zeros
 
 CLIP = 3.0  # in standard deviations
 MEMORIES = (0, -0.7, -0.4, -0.2, 0.15, 0.3, 0.45, 0.6, 0.7, 0.8, 0.86, 0.9, 0.93, 0.96, 0.98, 0.99)
-MEMORY_PRICE = 8.0  # the gain in twice the log-likelihood that earns a memory other than 0
-CAUTION = 1.0  # standard errors added to the gain: too little of it makes false alarms
-LEAST_UNIT = 1e-13  # of the feature's scale
-FILTER_FIELDS = ("level", "precision", "memory", "gain", "smoothed")
+# In twice the log-likelihood:
+MEMORY_PRICE = 8.0  # of a memory other than 0
+DEPENDENT_PRICE = 2.0  # the same, once the feature is known to depend on its past
+UNIT_ROOT = 3.8  # a gain within this many standard errors of 1 is 1, as in the Dickey-Fuller test
+FILTER_FIELDS = (
+    "level",
+    "precision",
+    "memory",
+    "gain",
+    "smoothed",
+    "earlier_memory",
+    "earlier_gain",
+)
 
 
 @jit
@@ -23,8 +32,8 @@ def clipped(value: float) -> float:
 
 @jit
 def winsorise(values: Vector, count: int) -> float:
-    """Pull outliers in to `CLIP` deviations, so that they cannot steer a fit. Return the mean."""
-    low, high, mean, last_spread = -1e6, 1e6, 0.0, math.inf
+    """Pull outliers in to the range of the rest, so that they steer no fit. Return the mean."""
+    low, high, mean, last_spread = -1e100, 1e100, 0.0, math.inf
     for _ in range(16):
         total = squares = 0.0
         for i in range(count):
@@ -36,12 +45,11 @@ def winsorise(values: Vector, count: int) -> float:
         spread = math.sqrt(squares / count)
         if spread >= 0.9 * last_spread:
             break
-        low, high, last_spread = mean - CLIP * spread, mean + CLIP * spread, spread
-        least, most = math.inf, -math.inf
+        low, high, last_spread = math.inf, -math.inf, spread
         for i in range(count):
-            if low <= values[i] <= high:
-                least, most = min(least, values[i]), max(most, values[i])
-        if least >= most:  # the "outliers" are all that moves, as in rare events
+            if abs(values[i] - mean) <= CLIP * spread:
+                low, high = min(low, values[i]), max(high, values[i])
+        if low >= high:  # the "outliers" are all that moves, as in rare events
             break
     return mean
 
@@ -59,6 +67,8 @@ class Innovations(Struct):
     memory: Vector
     gain: Vector
     smoothed: Vector
+    earlier_memory: Vector  # from before the feature changed; it is used while it is the stronger
+    earlier_gain: Vector
 
     memories: Vector  # the rest is by candidate, one a lane
     gains: Vector
@@ -92,19 +102,29 @@ class Innovations(Struct):
         """Fit feature `j` to `values`, which are overwritten, and rewind it to their start."""
         level = winsorise(values, count)
         self.try_memories(values, count, level)
+        best = self.best_memory(count)
+        variance, energy = max(self.errors[best], 0.0) / count, self.energies[best]
+        memory, gain, earlier = self.memories[best], 0.0, self.earlier_gain[j]
+        if energy > least_unit**2 * count:
+            gain, doubt = self.gains[best], math.sqrt(variance / energy)
+            if gain > earlier and 1 - gain < UNIT_ROOT * doubt:
+                gain = 1.0
+            # Least squares errs low, and too little gain makes false alarms.
+            gain = min(gain + (1 + 3 * gain) / (count * (1 - memory)) + doubt, 1.0)
+        if gain < earlier:
+            memory, gain = self.earlier_memory[j], earlier
+        self.memory[j], self.gain[j] = memory, gain
+        self.level[j], self.precision[j] = level, 1 / max(math.sqrt(variance), least_unit)
+        self.smoothed[j] = (values[0] - level) * self.precision[j]
+
+    @jit
+    def best_memory(self, count: int) -> int:
         errors, best = self.errors, 0
         for k in range(1, LANES):
             if errors[k] < errors[best]:
                 best = k
-        if not errors[best] < errors[0] * math.exp(-MEMORY_PRICE / count):
-            best = 0
-        variance, memory, gain = max(errors[best], 0.0) / count, self.memories[best], 0.0
-        if self.energies[best] > least_unit**2 * count:
-            bias = (1 + 3 * self.gains[best]) / (count * (1 - memory))
-            gain = self.gains[best] + bias + CAUTION * math.sqrt(variance / self.energies[best])
-        self.level[j], self.memory[j], self.gain[j] = level, memory, min(gain, 1.0)
-        self.precision[j] = 1 / max(math.sqrt(variance), least_unit)
-        self.smoothed[j] = (values[0] - level) * self.precision[j]
+        price = DEPENDENT_PRICE if self.gains[0] ** 2 * count > 4 else MEMORY_PRICE
+        return best if errors[best] < errors[0] * math.exp(-price / count) else 0
 
     @jit
     def try_memories(self, values: Vector, count: int, level: float) -> None:

@@ -2,12 +2,18 @@
 
 import math
 
+from onlinesvdd._core.ball_pair import BallPair
 from onlinesvdd._core.jit import jit
 from onlinesvdd._core.kernels import Kernel
-from onlinesvdd._core.struct import Matrix, Vector
+from onlinesvdd._core.struct import Matrix, Struct, Vector, struct, zeros
 
 DOUBTED, BELIEVED = 1.5, 3.0  # in standard errors
 BATCHES_PER_WINDOW = 4
+SHORT_REFERENCE = 35  # rows
+NULL_FIELDS = ("mean", "variance", "weight", "total", "squares")
+LEAST_CORRECTION = 0.6
+LEAST_SCATTER = 0.01  # windows that are all but constant teach nothing
+PRIOR_FOR_MEAN, PRIOR_FOR_VARIANCE, MEMORY = 2, 6, 100  # in windows
 
 
 @jit
@@ -22,6 +28,12 @@ def chi_square_deviate(ratio: float, freedom: float) -> float:
     """Return the normal deviate of a chi-square that is `ratio` times its mean."""
     variance = 2 / (9 * freedom)
     return (max(ratio, 0.0) ** (1 / 3) - 1 + variance) / math.sqrt(variance)
+
+
+@jit
+def inexperience(count: float) -> float:
+    """Return the allowance, on a variance, for dependence that `count` rows are too few to show."""
+    return 1 + (SHORT_REFERENCE / count) ** 1.5
 
 
 @jit
@@ -61,9 +73,9 @@ def series_inflation(values: Vector, count: int, size: int) -> float:
 
 @jit
 def kernel_null(
-    kernel: Kernel, series: Matrix, count: int, size: int, query: Vector, rows: Matrix
+    kernel: Kernel, series: Matrix, start: int, stop: int, size: int, query: Vector, rows: Matrix
 ) -> tuple[float, float]:
-    """Return the mean and variance of `BallPair.separation` on the first `count` columns.
+    """Return the mean and variance of `BallPair.separation` on the columns `start:stop`.
 
     For independent rows it is a weighted sum of chi-squares with mean 1. The weights are the
     eigenvalues of the covariance in feature space, and double differences of the kernel give
@@ -71,9 +83,9 @@ def kernel_null(
     """
     batch = max(size // BATCHES_PER_WINDOW, 2)
     reach = 2 * batch - 1
-    first = max(reach, count - 4 * max(size, 100))
+    first = max(start + reach, stop - 4 * max(size, 100))
     between = apart = squares = 0.0
-    for i in range(first, count):
+    for i in range(first, stop):
         row, last_row = rows[i & 1], rows[1 - (i & 1)]
         for j in range(kernel.n_features):
             query[j] = series[j, i]
@@ -86,22 +98,73 @@ def kernel_null(
         if i > first:
             for k in range(1, batch):
                 squares += (row[k] - row[k - 1] - last_row[k + 1] + last_row[k]) ** 2
-    n = count - first
+    n = stop - first
     trace = apart / (n * batch)
     if trace < 1e-6:
         return 1.0, 2.0
     concentration = min(max(squares / (4 * (n - 1) * (batch - 1) * trace**2), 1e-4), 1.0)
     mean = believed_inflation(between / apart, (n + reach) / batch, 1 / concentration)
     # The excess may lie along as few as two directions.
-    return mean, 2 * concentration * mean + (mean - 1) ** 2
+    return mean, (2 * concentration * mean + (mean - 1) ** 2) * inexperience(stop - start) ** 2
 
 
-@jit
-def kernel_surprise(separation: float, mean: float, variance: float) -> float:
-    """Return -ln P(a larger separation), from a shifted chi-square.
+@struct
+class JointNull(Struct):
+    """The law of the separation: as `kernel_null` predicts, corrected by how it then behaved.
 
-    Its skew is the geometric mean of the least and the most that the two moments allow.
+    A separation is learned a window late, by when a change behind it would have been reported.
     """
-    freedom = max(mean * math.sqrt(2 / variance), 1.0)
-    ratio = 1 + (separation - mean) * math.sqrt(2 / (variance * freedom))
-    return surprise(chi_square_deviate(ratio, freedom))
+
+    mean: float
+    variance: float
+    pending: Vector  # deviates from the prediction, by slot of the ring; NaN for none
+    weight: float  # these three sum the deviates learned, in windows
+    total: float
+    squares: float
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.mean = self.variance = 1.0
+        self.pending = zeros(2 * size)
+
+    @jit
+    def correction(self) -> tuple[float, float]:
+        """Return the mean and the deviation of the deviates."""
+        scatter = self.squares - self.total**2 / max(self.weight, 1e-9)
+        variance = (scatter + PRIOR_FOR_VARIANCE) / (self.weight + PRIOR_FOR_VARIANCE)
+        prior = PRIOR_FOR_MEAN if self.total < 0 else PRIOR_FOR_MEAN / 4
+        return self.total / (self.weight + prior), math.sqrt(max(variance, LEAST_CORRECTION**2))
+
+    @jit
+    def evidence(self, pair: BallPair) -> float:
+        """Return -ln P(a larger separation), from a shifted chi-square.
+
+        Its skew is the geometric mean of the least and the most that the two moments allow. One
+        direction that holds much of the scatter, as with rare events, sets a floor under both.
+        """
+        self.learn(self.pending[pair.slot(pair.size - 1)], pair.size)
+        shift, stretch = self.correction()
+        floor = 2 * pair.alignment() ** 2
+        variance = max(self.variance, floor)
+        deviate = (pair.separation() - self.mean) / math.sqrt(variance)
+        lesson = min(deviate, shift + 6 * stretch) if pair.scatter() > LEAST_SCATTER else math.nan
+        self.pending[pair.slot(2 * pair.size - 1)] = lesson
+        freedom = max(min(self.mean * math.sqrt(2 / variance), (variance / floor) ** 3), 1.0)
+        ratio = 1 + (deviate - shift) / stretch * math.sqrt(2 / freedom)
+        return surprise(chi_square_deviate(ratio, freedom))
+
+    @jit
+    def learn(self, deviate: float, size: int) -> None:
+        if not math.isnan(deviate):
+            kept = 1 - 1 / (MEMORY * size)
+            self.weight = kept * self.weight + 1 / size
+            self.total = kept * self.total + deviate / size
+            self.squares = kept * self.squares + deviate * deviate / size
+
+    @jit
+    def start_anew(self) -> None:
+        """Drop what was learned, unless it was to be more careful."""
+        for slot in range(len(self.pending)):
+            self.pending[slot] = math.nan
+        if self.total < 0:
+            self.weight = self.total = self.squares = 0.0

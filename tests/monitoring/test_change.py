@@ -58,6 +58,7 @@ def test_a_loop_gives_what_a_block_gives():
         assert (detector.index, detector.threshold) == (whole.index[i], whole.threshold[i])
         assert detector.warning_detected is bool(whole.warning[i])
         assert detector.drift_detected is bool(whole.drift[i])
+        assert (detector.ready or detector.drift_detected) is bool(whole.ready[i])
         if detector.drift_detected:
             changes.append(detector.last_change)
             assert detector.change_point == changes[-1].change_point
