@@ -166,6 +166,8 @@ class KernelEllipsoid(LogDet):
             call_python(self, "grow_packed", count)
         packed = self.packed
         for j in range(self.kernel.n_features):
+            # An old point in the padding could overflow the kernel, once gamma has changed.
+            store(packed, (j, (count - 1) & -LANES), splat(0.0))
             for k in range(count):
                 packed[j, k] = scaled[j, slots[k]]
         for k in range(count):

@@ -173,6 +173,13 @@ def test_too_many_features_are_refused_before_anything_changes():
     assert onlinesvdd.dumps(model) == before
 
 
+def test_a_spike_that_has_left_cannot_overflow_the_polynomial_kernel():
+    model = learned(KernelEllipsoid(kernel="poly", scale=False), [[1.0], [2.0], [1e300]])
+    model.forget_one({0: 1e300})
+    assert model.decision_one({0: 1}) == 0 < model.decision_one({0: 5})
+    assert model.n_recoveries == 0
+
+
 def test_a_distance_is_refused_as_a_kernel():
     model = learned(KernelEllipsoid(kernel=cdist, scale=False), [[0, 0]])
     with pytest.raises(ValueError, match="not positive semidefinite"):
