@@ -1,11 +1,15 @@
-"""The ball of one class among several."""
+"""The ball of one class among several, and the loop that asks them all."""
 
 import math
+from typing import Any
+
+from numba import extending, types
+from numba.core import cgutils
 
 from onlinesvdd._core.ball import JUST_OUTSIDE, LARGEST, Ball
 from onlinesvdd._core.jit import entry, jit
 from onlinesvdd._core.scaling import measure
-from onlinesvdd._core.struct import Vector, grown, struct
+from onlinesvdd._core.struct import Indices, Struct, Vector, grown, struct
 
 SHARPNESS = 2.0  # gamma times the total variance
 USUAL_LOG_RADIUS = 2.0  # at that sharpness
@@ -41,7 +45,7 @@ class ClassBall(Ball):
     def wanted_gamma(self) -> float:
         return self.gamma_by_variance(SHARPNESS)
 
-    @entry
+    @jit
     def strangeness(self) -> float:
         """Score the current row, even during warm-up."""
         self.window.read()
@@ -52,3 +56,35 @@ class ClassBall(Ball):
             # One point has no radius to measure by, and would never be the nearest class.
             return max(self.radial_terms()[1] / USUAL_LOG_RADIUS, JUST_OUTSIDE)
         return score
+
+
+@extending.intrinsic
+def _ball_at(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], cgutils.voidptr_t)
+
+    return ClassBall._type(types.int64), generate
+
+
+@struct
+class Jury(Struct):
+    """Balls that score one row. Each has its own features, and its owner keeps it alive."""
+
+    addresses: Indices
+    columns: Indices  # for each ball in turn, where its features are in `row`
+    row: Vector
+    scores: Vector
+
+    @entry
+    def vote(self) -> int:
+        """Fill `scores`, and return the first ball that has the least."""
+        row, columns, scores, start, best = self.row, self.columns, self.scores, 0, 0
+        for k in range(len(self.addresses)):
+            ball = _ball_at(self.addresses[k])
+            own_row, n_features = ball.window.row, ball.window.n_features
+            for j in range(n_features):
+                own_row[j] = row[columns[start + j]]
+            start += n_features
+            scores[k] = ball.strangeness()
+            best = k if scores[k] < scores[best] else best
+        return best

@@ -1,14 +1,15 @@
 """One class of an `SVDDClassifier`, and the spread that the classes share."""
 
+import ctypes
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.class_ball import ClassBall
-from onlinesvdd._core.window import NONE, WARM_UP, InfiniteValue
+from onlinesvdd._core.class_ball import ClassBall, Jury
+from onlinesvdd._core.window import NONE, WARM_UP
 from onlinesvdd._storable import State
-from onlinesvdd._stream.features import Row
+from onlinesvdd._stream.features import Features
 from onlinesvdd.models.quadratic import BallModel, check_slack, make_core
 from onlinesvdd.models.solution import Solution
 
@@ -25,14 +26,6 @@ class ClassModel(BallModel):
         super().__init__(
             make_core(ClassBall, classifier, **check_slack(classifier.nu, classifier.C))
         )
-
-    def strangeness(self, x: Row) -> float:
-        if not self._features.copy(x, row := self._window.row):
-            self._features.read(x, row)
-        try:
-            return self._call.strangeness(self._core)
-        except InfiniteValue:
-            raise self._name_infinity(x) from None
 
     def solution(self) -> Solution:
         return Solution(**self._ball_snapshot())
@@ -70,23 +63,33 @@ class ClassModel(BallModel):
         self._read_pool()
 
 
+def convene(balls: Sequence[ClassModel]) -> tuple[Features, Jury]:
+    """Return every ball's features, and a jury that is valid until a ball's features change."""
+    keys = [key for ball in balls for key in ball._features.keys]
+    features, jury = Features(dict.fromkeys(keys)), Jury()
+    jury.addresses = np.array([ctypes.addressof(ball._core) for ball in balls], np.int64)
+    jury.columns = np.array([features.position[key] for key in keys], np.int64)
+    jury.row, jury.scores = np.zeros(len(features.keys)), np.zeros(len(balls))
+    return features, jury
+
+
 def pool_spreads(balls: Sequence[ClassModel]) -> dict[Hashable, float]:
     """Return each feature's root mean square deviation within the classes that have it."""
-    position: dict[Hashable, int] = {}
-    columns, counts, means, spreads = [], [], [], []
+    features, jury = convene(balls)
+    if not features.keys:
+        return {}
+    counts, means, spreads = [], [], []
     for ball in balls:
         d = len(ball._features.keys)
-        columns += [position.setdefault(key, len(position)) for key in ball._features.keys]
         counts += [max(ball.n_points - 1, 0)] * d
         means.append(ball._window.mean[:d])
         spreads.append(ball._core.own_spread[:d])
-    if not position:
-        return {}
-    column, mean = np.array(columns), np.concatenate(means)
+    column, mean = jury.columns, np.concatenate(means)
     middle = np.bincount(column, mean / np.bincount(column)[column])
     between = _root_mean_square(column, np.abs(mean / 2 - middle[column] / 2), np.ones(len(column)))
     within = _root_mean_square(column, np.concatenate(spreads), np.array(counts))
-    return dict(zip(position, np.maximum(within, 2 * LEAST_SPREAD * between).tolist(), strict=True))
+    pooled = np.maximum(within, 2 * LEAST_SPREAD * between)
+    return dict(zip(features.keys, pooled.tolist(), strict=True))
 
 
 def _root_mean_square(column: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -5,13 +5,15 @@ from typing import Any
 
 from river import base
 
+from onlinesvdd._core.class_ball import Jury
 from onlinesvdd._core.kernels import KernelFunction
+from onlinesvdd._core.window import InfiniteValue
 from onlinesvdd._storable import State, Storable
 from onlinesvdd._stream import checks, clock
-from onlinesvdd._stream.features import Row, measured_values
+from onlinesvdd._stream.features import Features, Row, measured_values
 from onlinesvdd._stream.labels import check_class, one_for_each_row
 from onlinesvdd._stream.table import read_table
-from onlinesvdd.models.class_model import ClassModel, pool_spreads
+from onlinesvdd.models.class_model import ClassModel, convene, pool_spreads
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration, Time
 
@@ -75,6 +77,8 @@ class SVDDClassifier(Storable, base.Classifier):
         self._pooled: dict[Hashable, float] = {}
         self._new_ball()  # checks the other parameters
         self._balls: dict[Hashable, ClassModel] = {}
+        self._features: Features | None = None  # None until the jury is next convened
+        self._jury, self._labels = Jury(), self.classes
         self._pool_in = 0
         self._time_kind: str | None = None
 
@@ -118,34 +122,45 @@ class SVDDClassifier(Storable, base.Classifier):
 
     def scores_one(self, x: Row) -> dict[Hashable, float]:
         """Return each ball's score of `x`: 1 on its boundary, less inside, more outside."""
-        if not self._balls:
-            measured_values(x)
-        return {label: ball.strangeness(x) for label, ball in self._balls.items()}
+        self._vote(x)
+        return dict(zip(self._labels, self._jury.scores.tolist(), strict=True))
 
     def predict_one(self, x: Row, **kwargs: Any) -> Any:
         """Return the class that scores `x` lowest, or `unknown`."""
-        scores = self._candidates(x)
-        return min(scores, key=scores.__getitem__, default=None)
+        best = self._vote(x)
+        rejects = self.unknown is not None
+        if not self._labels or (rejects and self._jury.scores[best] > self.unknown_above):
+            return self.unknown
+        return self._labels[best]
 
     def predict_proba_one(self, x: Row, **kwargs: Any) -> dict[Any, float]:
         """Return shares that fall as a power of each score. They are not calibrated."""
-        scores = self._candidates(x)
-        best = min(scores.values(), default=0.0) + LEAST_SCORE
-        odds = {
-            label: (best / (score + LEAST_SCORE)) ** CONTRAST for label, score in scores.items()
-        }
-        total = sum(odds.values())
-        return {label: odd / total for label, odd in odds.items()}
+        self._vote(x)
+        labels, scores = self._labels, self._jury.scores.tolist()
+        if self.unknown is not None:
+            labels, scores = (*labels, self.unknown), [*scores, self.unknown_above]
+        best = min(scores, default=0.0) + LEAST_SCORE
+        odds = [(best / (score + LEAST_SCORE)) ** CONTRAST for score in scores]
+        total = sum(odds)
+        return {label: odd / total for label, odd in zip(labels, odds, strict=True)}
 
     def solution(self, y: Any) -> Solution:
         """Return a read-only snapshot of the ball of class `y`."""
         return self._ball(y).solution()
 
-    def _candidates(self, x: Row) -> dict[Hashable, float]:
-        scores = self.scores_one(x)
-        if self.unknown is not None:
-            scores[self.unknown] = self.unknown_above
-        return scores
+    def _vote(self, x: Row) -> int:
+        """Have every ball score `x`, and return the place of the lowest."""
+        if self._features is None:
+            self._labels = tuple(self._balls)
+            self._features, self._jury = convene(list(self._balls.values()))
+        jury = self._jury
+        if not self._features.copy(x, jury.row):
+            self._features.read(x, jury.row)
+        try:
+            return jury.direct.vote(jury)
+        except InfiniteValue:
+            measured_values(x)  # names the feature
+            raise
 
     def _ball(self, y: Any) -> ClassModel:
         if check_class(y) not in self._balls:
@@ -179,9 +194,12 @@ class SVDDClassifier(Storable, base.Classifier):
             label, ball = self._check_label(y), self._new_ball()
             self._check_class_count(len(self._balls) + 1)
             ball._learn(x, weight, t, 0.0)
-            self._balls[label] = ball
+            self._balls[label], self._features = ball, None
         else:
+            features = ball._features
             ball._learn(x, weight, t, 0.0)
+            if ball._features is not features:
+                self._features = None
         self._pool_in -= 1
         if self._pool_in <= 0:
             balls = list(self._balls.values())
