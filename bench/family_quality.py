@@ -47,7 +47,11 @@ def anomalies() -> None:
             trees.learn_one(x)
         yield ["HalfSpaceTrees pipeline", *[precision(scores)] * 4]
         yield ["`SVDD()`", *[precision(SVDD().score_learn_many(rows))] * 4]
-        for options in ({}, {"keep_anomalies": 100}, {"keep_anomalies": 100, "margin": "learn"}):
+        for options in (
+            {},
+            {"margin": "learn"},
+            {"margin": "learn", "anomaly_cost": 10, "keep_anomalies": 100},
+        ):
             means = [
                 np.mean([precision(TwoClassSVDD(**options).score_learn_many(rows, y)) for y in ys])
                 for ys in labellings
@@ -83,7 +87,9 @@ def classifiers() -> None:
 def clusters() -> None:
     """Adjusted Rand index on 500 new rows after 3000: the mean, and the worst, of five streams."""
     shapes = {
-        "Two rings": lambda seed: toys.make_circles(3500, noise=0.05, factor=0.5, random_state=seed),
+        "Two rings": lambda seed: toys.make_circles(
+            3500, noise=0.05, factor=0.5, random_state=seed
+        ),
         "Two moons": lambda seed: toys.make_moons(3500, noise=0.05, random_state=seed),
         "Moons, twice the noise": lambda seed: toys.make_moons(3500, noise=0.1, random_state=seed),
     }

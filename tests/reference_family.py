@@ -172,12 +172,12 @@ def primal_density_ball(K, caps, densities):
 
 
 def primal_two_class_ball(K, lower, upper, margin=None, price=0.0):
-    """Return D - R2 of every point, the margin and the optimum. Learn a margin that is None."""
+    """Return D - R2 of every point, and the margin, which is learned if it is None."""
     p = Primal(K, len(lower))
     gap = p.cp.Variable(nonneg=True) if margin is None else p.cp.Constant(margin)
     cost = p.level + p.norm2 - (1 + 2 * price) * gap + (upper - lower) @ p.slack
     p.minimise(cost, p.cp.multiply(np.where(lower < 0, -1, 1), p.excess) <= p.slack - gap)
-    return p.distances() - p.radius2(), float(gap.value), cost.value
+    return p.distances() - p.radius2(), float(gap.value)
 
 
 def primal_svm(K, caps, signs):

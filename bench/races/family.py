@@ -76,7 +76,11 @@ def two_class() -> Iterator[timing.Race]:
     for margin, fit, goal in (
         (0.0, lambda span: refits.two_class(array[span], labels[span], GAMMA, NU, 0.0), 100),
         (0.02, lambda span: refits.two_class(array[span], labels[span], GAMMA, NU, 0.02), 100),
-        ("learn", lambda span: refits.learned_margin(array[span], labels[span], GAMMA, NU, 0.5), 30),
+        (
+            "learn",
+            lambda span: refits.learned_margin(array[span], labels[span], GAMMA, NU, 0.5),
+            30,
+        ),
     ):
         model = onlinesvdd.TwoClassSVDD(nu=NU, margin=margin, margin_weight=0.5, **TEXTBOOK)
         yield timing.Race(

@@ -134,12 +134,12 @@ class Ball(Expansion):
     @jit
     def radial_terms(self) -> tuple[float, float]:
         """Return the radius and the distance of the query, just evaluated, as logarithms."""
-        return self.log_radius, -self.log_closeness(self.qp.gram.probe_sum)
+        return self.log_radius, -self.log_closeness()
 
     @jit
-    def log_closeness(self, kernel_sum: float) -> float:
-        """Return ln f(query) for a radial kernel, even where its `kernel_sum` has underflowed."""
-        closeness = kernel_sum / self.total
+    def log_closeness(self) -> float:
+        """Return ln f(query), just evaluated, for a radial kernel, even where f underflows."""
+        closeness = self.qp.gram.probe_sum / self.total
         return math.log(closeness) if closeness > UNDERFLOW else self.weigh_neighbours()
 
     @jit

@@ -7,12 +7,13 @@ from numba import extending, types
 from numba.core import cgutils
 
 from onlinesvdd._core.ball import JUST_OUTSIDE, LARGEST, Ball
+from onlinesvdd._core.bandwidth import propose_gamma
 from onlinesvdd._core.jit import entry, jit
 from onlinesvdd._core.scaling import measure
 from onlinesvdd._core.struct import Indices, Struct, Vector, grown, struct
 
-SHARPNESS = 2.0  # gamma times the total variance
-USUAL_LOG_RADIUS = 2.0  # at that sharpness
+NARROWER = 4.0  # than a detector's kernel: classes interlock
+USUAL_LOG_RADIUS = 2.0  # under that kernel
 
 
 @struct
@@ -42,8 +43,14 @@ class ClassBall(Ball):
                 window.spread[j], window.is_flat[j] = blend, False
 
     @jit
+    def look_for_gaps(self) -> None:
+        """The kernel is narrow already."""
+
+    @jit
     def wanted_gamma(self) -> float:
-        return self.gamma_by_variance(SHARPNESS)
+        return propose_gamma(self.window, self.kernel) * (
+            NARROWER if self.kernel.is_radial() else 1
+        )
 
     @jit
     def strangeness(self) -> float:

@@ -2,7 +2,7 @@
 
 from onlinesvdd._core.box_qp import BoxQP
 from onlinesvdd._core.jit import jit
-from onlinesvdd._core.kernels import LAPLACIAN, Kernel
+from onlinesvdd._core.kernels import Kernel
 from onlinesvdd._core.model import Model
 from onlinesvdd._core.struct import struct
 from onlinesvdd._core.window import Window
@@ -32,15 +32,6 @@ class Expansion(Model):
     @jit
     def adapt(self, slot: int) -> None:
         """Set a point's `ridge`, `multiplier` or `lift` in the Gram matrix."""
-
-    @jit
-    def gamma_by_variance(self, sharpness: float) -> float:
-        """Return `sharpness` over the total variance: a classifier's gamma, as scikit-learn's."""
-        window, total = self.window, 0.0
-        for j in range(window.n_features):
-            spread = 0.0 if window.is_flat[j] else window.spread[j] / window.scale[j]
-            total += spread if self.kernel.kind == LAPLACIAN else spread * spread
-        return min(max(sharpness / total, 1e-300), 1e300) if total > 0 else 1.0
 
     def resized(self) -> None:
         self.qp.resize(self.window.scaled)

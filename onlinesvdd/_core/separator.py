@@ -1,10 +1,12 @@
 """The two-class support vector machine."""
 
+from onlinesvdd._core.bandwidth import propose_gamma
 from onlinesvdd._core.expansion import Expansion
 from onlinesvdd._core.jit import entry, jit
 from onlinesvdd._core.struct import struct
 
 TOLERANCE = 1e-10  # on the KKT residual, where the margin is 1
+NARROWER = 2.0  # than a detector's kernel, which gives scikit-learn's gamma
 
 
 @struct
@@ -23,8 +25,14 @@ class Separator(Expansion):
         return 2 * self.window.tags[slot]
 
     @jit
+    def look_for_gaps(self) -> None:
+        """The kernel is narrow already."""
+
+    @jit
     def wanted_gamma(self) -> float:
-        return self.gamma_by_variance(1.0)
+        return propose_gamma(self.window, self.kernel) * (
+            NARROWER if self.kernel.is_radial() else 1
+        )
 
     @jit
     def settle(self) -> None:

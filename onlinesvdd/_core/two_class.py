@@ -23,6 +23,7 @@ from onlinesvdd._core.window import NONE, WARM_UP
 NORMAL, WEIGHTLESS_ANOMALY = 0.0, -1.0
 SOFTEST = 1e-6  # the least nu: where the classes overlap, the hard problem has no solution
 FAR = 1e3  # an anomaly with k(x, x) this many times the ball's would blunt the solver's tolerance
+KNEE = 1 / 32  # low, so that rows among known anomalies score above mere outliers
 
 
 @jit
@@ -255,17 +256,16 @@ class TwoClassBall(SearchedBall):
 
     @jit
     def radial_terms(self) -> tuple[float, float]:
-        """Compare the normal points' part of f with rho plus the anomalies' part, since f itself
-        can be negative. With no anomaly this is the plain ball's score.
-        """
+        """Near an anomaly f falls through 0, so below a knee its logarithm goes on as a line."""
         gram, rho = self.qp.gram, (1 - self.mu) / 2
-        if self.anomaly_share == 0 and rho > 0:
-            return self.log_radius, -self.log_closeness(gram.probe_sum)
-        row, weights, pull, push = gram.probe_row, gram.support_weights, splat(0.0), splat(0.0)
+        if self.anomaly_share == 0 and self.margin == 0:
+            return self.log_radius, -self.log_closeness()
+        closeness, against = gram.probe_sum / self.total, splat(0.0)
+        if not 0 < rho < 1:
+            return self.radius2, 1 - 2 * closeness + self.center_norm2
         for i in range(0, gram.n_support, LANES):
-            pull += maximum(load(weights, i), 0.0) * load(row, i)
-            push -= minimum(load(weights, i), 0.0) * load(row, i)
-        log_most = math.log(1 + 2 * self.anomaly_share + max(-rho, 0.0))
-        against = max(lane_sum(push) / self.total + max(rho, 0.0), UNDERFLOW)
-        closeness = self.log_closeness(lane_sum(pull) + max(-rho, 0.0) * self.total)
-        return log_most - math.log(against), log_most - closeness
+            against -= minimum(load(gram.support_weights, i), 0.0) * load(gram.probe_row, i)
+        knee = min(lane_sum(against) / self.total, rho) * KNEE
+        if closeness >= knee or knee < UNDERFLOW:
+            return self.log_radius, -self.log_closeness()
+        return self.log_radius, 1 - closeness / knee - math.log(knee)

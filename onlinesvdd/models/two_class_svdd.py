@@ -30,8 +30,9 @@ class TwoClassSVDD(BallModel, Detector):
     With no anomaly in the window it is `SVDD`. Only normal points set the scale and gamma, and
     count towards `nu`. To label a point late, `forget_one` it and learn it again.
 
-    With the RBF and Laplacian kernels, the score compares the logarithm of the normal points' part
-    of f(x) with that of rho plus the anomalies' part. With the others it is D(x) / R2.
+    The score is that of `SVDD`. Near an anomaly f(x) can pass 0, and there ln f is continued as a
+    straight line. A wide margin can take rho below 0: the score is then D(x) / R2, and points far
+    from everything are inside.
 
     Parameters
     ----------
@@ -69,7 +70,7 @@ class TwoClassSVDD(BallModel, Detector):
         C: float | None = None,
         anomaly_cost: float = 1.0,
         margin: float | str = 0.0,
-        margin_weight: float = 0.5,
+        margin_weight: float = 0.25,
         keep_anomalies: int = 0,
         scale: bool = True,
         max_age: Duration | None = None,

@@ -1,0 +1,8 @@
+"""Pictures of models and their scores. Each function takes `ax=` and returns it."""
+
+from onlinesvdd._extras import needs_extra
+
+with needs_extra("plot"):
+    from onlinesvdd.plot._boundary import boundary
+
+__all__ = ["boundary"]
