@@ -37,10 +37,12 @@ def test_regions_take_their_class_colour_and_unknown_stays_blank():
     model = SVDDClassifier(unknown="?")
     model.learn_many(rows, ["left"] * 100 + ["right"] * 100)
     ax = boundary(model, resolution=40)
-    middle = ax.images[0].get_array()[20]
-    assert middle[20, 3] == 0
-    assert np.allclose(middle[7, :3], ax.collections[0].get_facecolor()[0, :3])
-    assert np.allclose(middle[32, :3], ax.collections[1].get_facecolor()[0, :3])
+    left, right = ax.images[0].get_extent()[:2]
+    cells = ax.images[0].get_array()[
+        20, (40 * (np.array([0, 20, 10]) - left) / (right - left)).astype(int)
+    ]
+    assert np.allclose(cells[:2, :3], [dots.get_facecolor()[0, :3] for dots in ax.collections])
+    assert cells[2, 3] == 0
 
 
 def test_what_cannot_be_drawn_is_explained():

@@ -16,6 +16,7 @@ from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration, Time, make_kernel, make_window
 
 STALE_SHARE = 1 / 16  # arrivals and departures, over the window's count, that call for new clusters
+CHANCE = 0.7  # times the root of the count: the size of parts that sampling alone makes
 LANDMARKS = 24  # points remembered of each cluster, to know it again
 SAME_PLACE = 0.05  # the least kernel value between a landmark and the cluster it votes for
 
@@ -44,7 +45,8 @@ class SVDDClusterer(BallModel, base.Clusterer):
     join_level
         Neighbours are joined if f(x) stays above this share of its boundary value between them.
     min_share
-        A part with less than this share of the window is no cluster.
+        A part with less than this share of the window is no cluster. None is 0.7 over the root
+        of the number of points, about 2% of 1000, since smaller parts come and go by chance.
 
     The other parameters are those of `SVDD`.
 
@@ -65,7 +67,7 @@ class SVDDClusterer(BallModel, base.Clusterer):
         nu: float = 0.2,
         gamma: float | None = None,
         join_level: float = 0.95,
-        min_share: float = 0.02,
+        min_share: float | None = None,
         scale: bool = True,
         max_age: Duration | None = None,
         missing: str = "hold",
@@ -82,7 +84,8 @@ class SVDDClusterer(BallModel, base.Clusterer):
         )
         core.finds_gamma = gamma is None
         core.join_level = checks.check_number("join_level", join_level, 0, 1, above=True)
-        checks.check_number("min_share", min_share, 0, 1)
+        if min_share is not None:
+            checks.check_number("min_share", min_share, 0, 1)
         self._landmarks = np.empty((0, 0))
         self._landmark_tags, self._landmark_votes = np.empty(0), np.empty(0)
         self._n_labels_used = 0
@@ -152,7 +155,8 @@ class SVDDClusterer(BallModel, base.Clusterer):
         names, first, index = np.unique(parts, return_index=True, return_inverse=True)
         sizes = np.bincount(index, weights * (parts > 0))
         order = np.lexsort((first, -sizes))
-        least = min(self.min_share * weights.sum(), sizes.max(initial=0))
+        share = CHANCE / max(len(parts), 1) ** 0.5 if self.min_share is None else self.min_share
+        least = min(share * weights.sum(), sizes.max(initial=0))
         order = order[(sizes[order] >= least) & (names[order] > 0)]
         number = np.zeros(len(names), int)
         number[order] = np.arange(1, len(order) + 1)

@@ -76,8 +76,12 @@ class SVMClassifier(QuadraticModel, base.Classifier):
 
     def learn_one(self, x: Row, y: Any, *, w: float = 1.0, t: Time | None = None) -> None:
         """Add a point, expire what is due, and restore optimality. A third label is an error."""
-        if isinstance(y, Hashable) and y in self._tag_of:
-            self._learn(x, w, t, self._tag_of[y])
+        try:
+            tag = self._tag_of[y]
+        except (KeyError, TypeError):
+            tag = None
+        if tag is not None:
+            self._learn(x, w, t, tag)
         else:
             tag_of = self._tags_with([y])
             self._learn(x, w, t, tag_of[y])
@@ -134,9 +138,8 @@ class SVMClassifier(QuadraticModel, base.Classifier):
     def _tags_with(self, labels: Iterable[Any]) -> dict[Hashable, float]:
         """Return the tag of each class, were these labels learned: 1 for the first seen."""
         tag_of = dict(self._tag_of)
-        for label in labels:
-            if not (isinstance(label, Hashable) and label in tag_of):
-                label = check_class(label)
+        for label in map(check_class, labels):
+            if label not in tag_of:
                 if len(tag_of) == 2:
                     raise ValueError(
                         f"{label!r} is a third label, after {' and '.join(map(repr, tag_of))}; "

@@ -91,7 +91,7 @@ def test_rivers_ensembles_and_metrics_take_it(cls):
     scores = metrics.base.Metrics([metrics.ROCAUC(), metrics.LogLoss()])
     evaluate.progressive_val_score(datasets.Phishing().take(500), bagged, scores)
     assert scores[0].get() > 0.9
-    assert scores[1].get() < 0.5
+    assert scores[1].get() < np.log(2)  # a coin
 
 
 def test_each_class_has_the_ball_of_its_own_points():

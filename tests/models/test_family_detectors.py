@@ -22,7 +22,7 @@ DETECTORS = [
     DensitySVDD(100, kernel="poly"),
     TwoClassSVDD(100),
     TwoClassSVDD(100, margin="learn"),
-    TwoClassSVDD(100, margin=5.0),
+    TwoClassSVDD(100, margin=1.5, anomaly_cost=3),  # rho is below 0
     TwoClassSVDD(100, margin=0.2, kernel="linear"),
 ]
 each_detector = pytest.mark.parametrize("template", DETECTORS, ids=lambda m: type(m).__name__)
@@ -107,7 +107,7 @@ def test_with_no_anomaly_left_it_is_svdd(margin):
         lambda model: compose.Discard("unused") | model,
         lambda model: anomaly.QuantileFilter(model, 0.9, protect_anomaly_detector=False),
         lambda model: anomaly.ThresholdFilter(model, 1e9),
-        lambda model: anomaly.ThresholdFilter(compose.Discard("unused") | model, 1e9),
+        lambda model: anomaly.ThresholdFilter(compose.Discard("unused") | model, 1, False),
     ],
 )
 def test_labels_reach_it_through_river(wrap):

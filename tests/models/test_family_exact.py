@@ -136,7 +136,7 @@ def test_the_svm_by_hand():
     model = SVMClassifier(kernel="linear", scale=False)
     model.learn_many([[1], [-1]], [1, -1])
     assert model.solution().alpha == pytest.approx([0.5, -0.5])
-    assert model.solution().intercept == pytest.approx(0)
+    assert model.decision_one({0: 0}) == pytest.approx(0)
 
 
 def test_the_rbf_one_class_svm_by_hand():
