@@ -64,9 +64,9 @@ class SVDDClusterer(BallModel, base.Clusterer):
     def __init__(
         self,
         window_size: int = 1000,
-        nu: float = 0.2,
+        nu: float = 0.25,
         gamma: float | None = None,
-        join_level: float = 0.95,
+        join_level: float = 0.97,
         min_share: float | None = None,
         scale: bool = True,
         max_age: Duration | None = None,
