@@ -20,6 +20,7 @@ from onlinesvdd.models.windowed import Duration, Time
 MAX_CLASSES = 100_000
 POOLINGS_PER_WINDOW = 8
 CONTRAST = 6  # a class's probability falls with this power of its score
+NARROW_ALLOWANCE = 1.5
 LEAST_SCORE = 1e-30
 
 
@@ -35,8 +36,8 @@ class SVDDClassifier(Storable, base.Classifier):
     unknown
         If given, this label is predicted for a row that every ball scores above `unknown_above`.
     unknown_above
-        1 is the boundary, which leaves out more than `nu` of a class's own new rows. Raise it to
-        reject fewer.
+        None is 1, the boundary, except under a self-tuned RBF or Laplacian kernel. That is narrow,
+        to tell classes apart, and leaves many of a class's own rows just outside: it gets 1.5.
     scale
         Whether to standardise each class, by a blend of its own spread and that of all classes.
     max_age
@@ -62,7 +63,7 @@ class SVDDClassifier(Storable, base.Classifier):
         coef0: float = 1.0,
         C: float | None = None,
         unknown: Hashable = None,
-        unknown_above: float = 1.0,
+        unknown_above: float | None = None,
         scale: bool = True,
         max_age: Duration | None = None,
         missing: str = "hold",
@@ -73,7 +74,10 @@ class SVDDClassifier(Storable, base.Classifier):
         self.scale, self.max_age, self.missing = scale, max_age, missing
         if unknown is not None:
             check_class(unknown)
-        checks.check_number("unknown_above", unknown_above, 0, 1e30, above=True)
+        if unknown_above is None:
+            is_narrow = gamma is None and kernel in ("rbf", "laplacian")
+            unknown_above = NARROW_ALLOWANCE if is_narrow else 1.0
+        self._limit = checks.check_number("unknown_above", unknown_above, 0, 1e30, above=True)
         self._pooled: dict[Hashable, float] = {}
         self._new_ball()  # checks the other parameters
         self._balls: dict[Hashable, ClassModel] = {}
@@ -129,7 +133,7 @@ class SVDDClassifier(Storable, base.Classifier):
         """Return the class that scores `x` lowest, or `unknown`."""
         best = self._vote(x)
         rejects = self.unknown is not None
-        if not self._labels or (rejects and self._jury.scores[best] > self.unknown_above):
+        if not self._labels or (rejects and self._jury.scores[best] > self._limit):
             return self.unknown
         return self._labels[best]
 
@@ -138,7 +142,7 @@ class SVDDClassifier(Storable, base.Classifier):
         self._vote(x)
         labels, scores = self._labels, self._jury.scores.tolist()
         if self.unknown is not None:
-            labels, scores = (*labels, self.unknown), [*scores, self.unknown_above]
+            labels, scores = (*labels, self.unknown), [*scores, self._limit]
         best = min(scores, default=0.0) + LEAST_SCORE
         odds = [(best / (score + LEAST_SCORE)) ** CONTRAST for score in scores]
         total = sum(odds)

@@ -132,7 +132,7 @@ def test_rows_of_no_known_class_are_rejected_until_it_is_learned():
     expected = ["?" if label == 2 else label for label in labels[2000:].tolist()]
     assert (
         np.mean(np.array(predictions(model, rows[2000:]), object) == np.array(expected, object))
-        > 0.93
+        > 0.98
     )
     stranger = dict(enumerate(rows[labels == 2][0]))
     assert model.predict_proba_one(stranger)["?"] > 0.9
@@ -149,3 +149,11 @@ def test_classes_may_have_different_features():
         model.learn_one({"vote": count}, "politics")
     assert model.predict_one({"vote": 2, "unseen": 1}) == "politics"
     assert model.predict_one({"goal": 1, "ball": 3}) == "sport"
+
+
+def test_with_a_given_gamma_unknown_is_exactly_outside_every_ball():
+    (rows, labels), model = blobs(600, 3), SVDDClassifier(gamma=0.3, unknown="?")
+    model.learn_many(rows[:300], labels[:300])
+    outside = [min(model.scores_one(dict(enumerate(row))).values()) > 1 for row in rows[300:]]
+    assert [label == "?" for label in predictions(model, rows[300:])] == outside
+    assert 0 < sum(outside) < 150
