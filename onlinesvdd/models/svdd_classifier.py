@@ -20,7 +20,7 @@ from onlinesvdd.models.windowed import Duration, Time
 MAX_CLASSES = 100_000
 POOLINGS_PER_WINDOW = 8
 CONTRAST = 6  # a class's probability falls with this power of its score
-NARROW_ALLOWANCE = 1.5
+NARROW_ALLOWANCE = 1.3
 LEAST_SCORE = 1e-30
 
 
@@ -37,7 +37,7 @@ class SVDDClassifier(Storable, base.Classifier):
         If given, this label is predicted for a row that every ball scores above `unknown_above`.
     unknown_above
         None is 1, the boundary, except under a self-tuned RBF or Laplacian kernel. That is narrow,
-        to tell classes apart, and leaves many of a class's own rows just outside: it gets 1.5.
+        to tell classes apart, and leaves many of a class's own rows just outside: it gets 1.3.
     scale
         Whether to standardise each class, by a blend of its own spread and that of all classes.
     max_age
