@@ -9,6 +9,8 @@ from onlinesvdd._core.simd import (
     count_from,
     lane_sum,
     load,
+    maximum,
+    minimum,
     padded,
     splat,
     store,
@@ -40,12 +42,51 @@ def four_products(
 
 
 @jit
-def scatter(columns: Matrix, size: int, weights: Vector, count: int, out: Matrix) -> None:
-    """Write the upper triangle of columns @ diag(weights) @ columns'."""
+def clipped(values: Lanes, limit: float) -> Lanes:
+    """Clip to [-limit, limit]. NaN, which only an overflow makes, becomes the limit."""
+    return maximum(minimum(values, limit), -limit)
+
+
+@jit
+def unit_columns(diagonal: Vector, size: int, first: int, out: Matrix, at: int) -> None:
+    """Write sixteen columns of a diagonal matrix, from `first` on, to `out` from `at` on."""
+    for j in range(size):
+        store(out, (j, at), where(abs(count_from(first) - j) < 0.5, diagonal[j], 0.0))
+
+
+@jit
+def center_columns(
+    columns: Matrix, size: int, weights: Vector, first: int, stop: int, mean: Vector, gaps: Matrix
+) -> float:
+    """Find the weighted mean of a range of columns, and their gaps from it. Return their weight.
+
+    Here and in `scatter`, the weights in the padding after `stop` must be 0.
+    """
+    total, weighted = splat(0.0), first
+    for k in range(first, stop, LANES):
+        total += load(weights, k)
+    while weights[weighted] == 0 and weighted < stop - 1:
+        weighted += 1
+    mass = lane_sum(total)
+    for j in range(size):
+        total, reference = splat(0.0), columns[j, weighted]  # so that equal values cancel exactly
+        for k in range(first, stop, LANES):
+            total += (load(columns, (j, k)) - reference) * load(weights, k)
+        mean[j] = middle = reference + lane_sum(total) / mass if mass > 0 else 0.0
+        for k in range(first, stop, LANES):
+            store(gaps, (j, k), load(columns, (j, k)) - middle)
+    return mass
+
+
+@jit
+def scatter(
+    columns: Matrix, size: int, weights: Vector, first: int, stop: int, out: Matrix
+) -> None:
+    """Write the upper triangle of columns @ diag(weights) @ columns', over a range of columns."""
     for j in range(0, size, GROUP):
         for i in range(0, min(j + GROUP, size), 2):
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = splat(0.0)
-            for k in range(0, count, LANES):
+            for k in range(first, stop, LANES):
                 weight = load(weights, k)
                 a, b = load(columns, (i, k)) * weight, load(columns, (i + 1, k)) * weight
                 other = load(columns, (j, k))

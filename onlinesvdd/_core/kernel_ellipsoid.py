@@ -161,15 +161,11 @@ class KernelEllipsoid(LogDet):
 
     @jit
     def gather(self) -> None:
-        count, slots, scaled = self.pool.count, self.pool.slots, self.window.scaled
-        if count > len(self.row):
-            call_python(self, "grow_packed", count)
+        count = self.pool.count
+        if count + LANES > len(self.row):
+            call_python(self, "grow_packed", count + LANES)
         packed = self.packed
-        for j in range(self.kernel.n_features):
-            # An old point in the padding could overflow the kernel, once gamma has changed.
-            store(packed, (j, (count - 1) & -LANES), splat(0.0))
-            for k in range(count):
-                packed[j, k] = scaled[j, slots[k]]
+        self.pool.copy_points(self.window.scaled, self.kernel.n_features, packed)
         for k in range(count):
             self.kernel.row(packed, count, self.column(packed, k), self.gram[k])
             self.packed_own_values[k] = self.gram[k, k]

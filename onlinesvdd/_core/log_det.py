@@ -28,7 +28,7 @@ CANDIDATES, MOST_CANDIDATES = 8, 128  # at each bound
 MOST_STEPS = 40
 # The Hessian is renewed when a step leaves more than this share of the residual. The more points
 # are free, the more steps a renewal is worth.
-RATE_PER_FREE_POINT, SLOWEST_RATE = 0.002, 0.33
+RATE_PER_FREE_POINT, SLOWEST_RATE = 0.002, 0.25
 SAFE_SLOPE = 1e-3  # a step that promises less is too short to need a check
 
 

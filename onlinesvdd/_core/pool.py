@@ -4,8 +4,17 @@ from onlinesvdd._core.box_qp import BoxQP
 from onlinesvdd._core.dense import roomy
 from onlinesvdd._core.jit import jit
 from onlinesvdd._core.kernels import Kernel
-from onlinesvdd._core.simd import LANES, Lanes, count_from, dot, store, where
-from onlinesvdd._core.struct import Flags, Indices, Struct, Vector, call_python, grown, struct
+from onlinesvdd._core.simd import LANES, Lanes, count_from, dot, splat, store, where
+from onlinesvdd._core.struct import (
+    Flags,
+    Indices,
+    Matrix,
+    Struct,
+    Vector,
+    call_python,
+    grown,
+    struct,
+)
 
 VACANT = -1
 DAMPING = 1e-11  # on the Hessian's diagonal, as it is often singular
@@ -85,6 +94,8 @@ class Pool(Struct):
                     vacancy += 1
                 slots[vacancy], position[slot], self.is_new[vacancy] = slot, vacancy + 1, True
                 self.size = max(self.size, vacancy + 1)
+        while self.size > 0 and slots[self.size - 1] == VACANT:
+            self.size -= 1
         if self.size > len(self.qp.weights):
             call_python(self, "grow_matrix", self.size)
 
@@ -103,6 +114,16 @@ class Pool(Struct):
         for k in range(count, count + LANES):
             own_weights[k] = 0.0
         self.count = count
+
+    @jit
+    def copy_points(self, points: Matrix, n_features: int, out: Matrix) -> None:
+        """Copy columns from their slots to their positions. Vacancies and padding become 0."""
+        slots, count = self.slots, self.count
+        for j in range(n_features):
+            source, target = points[j], out[j]
+            store(target, count, splat(0.0))
+            for k in range(count):
+                target[k] = 0.0 if slots[k] == VACANT else source[slots[k]]
 
     @jit
     def unpack(self, weights: Vector) -> None:

@@ -86,5 +86,5 @@ class Ellipsoid(MinimumVolume):
         return max(float(direction @ shape @ direction), 0.0)
 
     def _used_ridge(self) -> np.ndarray:
-        widths = self._core.widths[: self._window.n_features]
+        widths = self._core.frame.widths[: self._window.n_features]
         return np.where(widths > np.sqrt(self.ridge), widths**2, self.ridge)
