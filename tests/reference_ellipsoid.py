@@ -68,7 +68,7 @@ def assert_optimal_ellipsoid(model):
     distances, rounding = window_distances(model, solution)
     low, high = kkt_interval(model, solution, distances)
     mean = solution.alpha[solution.weights > 0] @ distances
-    allowed = max(1e-8 * mean, rounding)
+    allowed = max(1e-8 * mean, rounding, 1e-250)
     assert low - high <= allowed, f"KKT residual {low - high:g}, allowed {allowed:g}"
     assert low - allowed <= solution.radius2 <= high + allowed
 

@@ -45,7 +45,7 @@ def races() -> Iterator[timing.Race]:
         rows = datasets.load(data, "TEP")[0].rows
         for name, model, goal in (
             ("Ellipsoid()", Ellipsoid(), 1),
-            ("Ellipsoid(window_size=300)", Ellipsoid(window_size=300), None),
+            ("Ellipsoid(ridge=0.3)", Ellipsoid(ridge=0.3), None),
             ("KernelEllipsoid()", KernelEllipsoid(), None),
         ):
             ours = timing.detector(f"{name}, dicts", model, rows, WINDOW)

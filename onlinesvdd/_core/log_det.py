@@ -19,6 +19,7 @@ from onlinesvdd._core.window import Window
 
 TOLERANCE = 1e-9  # on the KKT residual, relative to r
 LARGEST_RESIDUAL = 5e-8
+UNDERFLOW = 1e-250  # smaller distances count as 0
 SMALLEST_RADIUS = 1e-12  # keeps scores finite when the window is one point repeated
 LARGEST = 1e300
 JUST_OUTSIDE = 1 + 2.0**-52
@@ -208,7 +209,7 @@ class LogDet(Model):
     def set_allowed(self, level: float) -> None:
         mean = self.dual.mean
         wanted = min(TOLERANCE * max(min(level, mean), 1e-3 * mean), LARGEST_RESIDUAL)
-        self.allowed = max(wanted, 1e-12 * mean, self.noise)
+        self.allowed = max(wanted, 1e-12 * mean, self.noise, UNDERFLOW)
 
     @jit
     def is_gross(self, distance: float) -> bool:

@@ -173,10 +173,17 @@ def test_too_many_features_are_refused_before_anything_changes():
     assert onlinesvdd.dumps(model) == before
 
 
+def test_a_late_feature_whose_distances_underflow():
+    model = Ellipsoid(nu=0, ridge=0)
+    for x in ({"a": 0, "b": -1}, {"a": 0, "c": 1}, {"a": 0, "b": 1}):
+        model.learn_one(x)
+    assert (model.solution().alpha.sum(), model.n_recoveries) == (1, 0)
+
+
 def test_a_spike_that_has_left_cannot_overflow_the_polynomial_kernel():
-    model = learned(KernelEllipsoid(kernel="poly", scale=False), [[1.0], [2.0], [1e300]])
-    model.forget_one({0: 1e300})
-    assert model.decision_one({0: 1}) == 0 < model.decision_one({0: 5})
+    model = KernelEllipsoid(kernel="poly", scale=False, max_age=10)
+    model.learn_many([[0, 2, 0.6], [1, 2, 1e300], [2, 1e9, 1]], w=[1e-9, 2, 1e-9], t=[0, 1, 30])
+    assert model.solution().alpha.tolist() == [1]
     assert model.n_recoveries == 0
 
 
