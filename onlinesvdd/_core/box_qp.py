@@ -137,7 +137,7 @@ class BoxQP(Struct):
             self.weights[slot] = 0.0
             self.moved[0] = slot
             self.gram.set_weights(self.moved, 1, self.weights)
-            self.noise = math.hypot(self.noise, UPDATE_NOISE * self.mass * self.largest_diagonal)
+            self.count_rounding(1, 0.0)
             self.settled = False
         self.gram.drop(slot)
         self.linear[slot] = self.lower[slot] = self.upper[slot] = self.gram.diagonal[slot] = 0.0
@@ -315,9 +315,14 @@ class BoxQP(Struct):
         for k in range(self.n_moved):
             if not self.is_free[self.moved[k]]:
                 self.gram.release(self.moved[k])
-        rounding = UPDATE_NOISE * (self.mass * self.largest_diagonal + ridge_step)
-        self.noise = math.hypot(self.noise, rounding * math.sqrt(1 + self.n_moved / 4))
+        self.count_rounding(self.n_moved, ridge_step)
         return steps
+
+    @jit
+    def count_rounding(self, n_columns: int, ridge_step: float) -> None:
+        """Most errors add as a random walk, but repeated points repeat theirs."""
+        rounding = UPDATE_NOISE * (self.mass * self.largest_diagonal + ridge_step)
+        self.noise = math.hypot(self.noise, rounding * math.sqrt(1 + n_columns / 4)) + rounding / 2
 
     @jit
     def newton_step(self) -> bool:

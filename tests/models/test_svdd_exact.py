@@ -189,6 +189,13 @@ def test_scale_and_gamma_recover_from_one_repeated_row():
     reference.assert_optimal_ball(stuck)
 
 
+def test_rounding_does_not_build_up_on_repeated_points_under_a_flat_kernel():
+    model = SVDD(kernel="poly", nu=1e-6, gamma=1e-8)
+    for block in np.split(streams.make("steps", 3000, 2, seed=123), 6):
+        model.learn_many(block)
+        reference.assert_optimal_ball(model)
+
+
 def test_solution_is_a_read_only_snapshot():
     model = fitted([0, 1, 5])
     solution = model.solution()
