@@ -82,7 +82,7 @@ def check_weights(weights: Any, n_rows: int) -> np.ndarray:
     return array
 
 
-def check_feature_count(count: int, window_size: int, limit: int) -> None:
+def check_feature_count(count: int, window_size: int, limit: int = MAX_FEATURES) -> None:
     if count > limit:
         raise ValueError(f"{count:,} features are more than the limit of {limit:,}")
     if count * window_size > MAX_CELLS:
