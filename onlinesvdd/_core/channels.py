@@ -8,7 +8,7 @@ from onlinesvdd._core.profile import ACTIVITY_ROWS, LEVEL_ROWS, Profile, clip
 from onlinesvdd._core.struct import Vector, struct
 
 BOUND = 4.0  # no row counts for more spreads than this, so that a spike leaves no long trail
-USUAL = 2.0  # creep is movement beyond this many spreads,
+USUAL = 1.5  # creep is movement beyond this many spreads,
 JUMP = 4.0  # in steps no larger than this many usual ones
 QUICK_ROWS, LEVEL_LEAD = 4, 0.5  # the level falls back as soon as the last few rows do
 FADE = 1 - 1 / 60  # for each row in which a channel says nothing new
@@ -59,8 +59,8 @@ class Channels(ByFeature):
             reach = abs(quick) + LEVEL_LEAD
             level = clip(level + (deviation - level) * (1 / LEVEL_ROWS), -reach, reach)
         if measured and last == last:
-            step = abs(value - last) / spread - profile.mean_step[j]
-            activity += (min(step, BOUND * profile.step_spread[j]) - activity) * (1 / ACTIVITY_ROWS)
+            step = min(abs(value - last) / spread, profile.longest_step[j]) - profile.mean_step[j]
+            activity += (step - activity) * (1 / ACTIVITY_ROWS)
         elif freshness > 1e-9:
             activity *= fade
         if freshness <= 1e-9:  # further fading would reach slow subnormal numbers
@@ -77,8 +77,7 @@ class Channels(ByFeature):
         if abs(deviation) <= USUAL or anchor != anchor:
             return 0.0
         excess = deviation - clip(deviation, -USUAL, USUAL)
-        usual_step = math.hypot(profile.mean_step[j], profile.step_spread[j])
-        if not abs(value - anchor) / spread <= JUMP * usual_step:
+        if not abs(value - anchor) / spread <= JUMP * profile.usual_step[j]:
             self.anchor[j], crept = anchor, (anchor - mean) / spread
             excess = clip(crept - clip(crept, -USUAL, USUAL), min(excess, 0.0), max(excess, 0.0))
         return profile.creep_discount[j] * excess if abs(excess * spread) < 1e300 else 0.0

@@ -14,16 +14,19 @@ from onlinesvdd._core.struct import Matrix, Vector, struct, zeros
 
 VIEWS = ("row", "streak", "memory", "level", "activity", "relations")
 ROW, STREAK, MEMORY, LEVEL, ACTIVITY, RELATIONS = range(N_VIEWS := len(VIEWS))
-WEIGHTS = (1.0, 1.0, 0.7, 1.5, 1.0, 1.0)
-LEAST_SPREAD = (0.1, 0.3, 0.3, 0.35, 0.35, 0.02)
+WEIGHTS = (1.0, 0.6, 0.7, 1.5, 1.0, 1.0)
+LEAST_SPREAD = (0.15, 0.3, 0.3, 0.35, 0.35, 0.02)
 MOST_LEVEL_SPREAD = 0.7  # that of independent Gaussian channels; more comes from past upsets
 HEAD_START = 1.0  # of the row over the views in time, which are many and could outvote it
+LATE_START = 1.5  # and more of it where rows are independent
 KNEE = 3.0  # a row's surprise grows slowly past this, or spikes would set the threshold alone
 
 STREAK_ROWS, STREAK_BOUND = 10, 2.0
 MEMORY_ROWS, MEMORY_BOUND, MEMORY_CEILING = 100, 10.0, 3.0
 RELATION_ROWS, RELATION_BOUND = 5, 1.0
-GAP_REACH, GAP_GAIN = 0.4, 2.0
+# A kernel narrowed to see gaps scores all normal rows near 1, and a gap not far above.
+# That is trusted only after enough rows to have met every mode.
+GAP_SPREAD, GAP_ROWS = 0.04, 600
 QUIET_BOUND = 3.0  # a stuck sensor must not hold an incident open
 SMOOTH_ENOUGH = 0.2  # with less, rows count as independent, and memory says little
 
@@ -54,6 +57,7 @@ class Evidence(Fields):
     smoothed: Vector  # for the views that are running means
 
     detector_score: float
+    sees_gaps: bool
     views: Vector
     next_smoothed: Vector
     parts: Vector  # the score is their length
@@ -88,11 +92,13 @@ class Evidence(Fields):
         for j in range(self.profile.n_features):
             judged[j] = self.present.advance(self.past, self.profile, j, row[j])
         self.detector_score = model.score(math.nan)
-        # A kernel narrowed to see gaps scores all normal rows near 1, and a gap not far above.
-        sees_gaps = model.window.narrowing * model.window.focus > 1
-        views[ROW] = math.log(self.detector_score + 0.01)
-        if sees_gaps and views[ROW] > 0:
-            views[ROW] += min(views[ROW], GAP_REACH) * GAP_GAIN
+        self.sees_gaps = (
+            model.window.narrowing * model.window.focus > 1 and self.n_normal > GAP_ROWS
+        )
+        # A logarithm below 1 would make much of rows near the centre.
+        views[ROW] = (
+            math.log(self.detector_score) if self.detector_score > 1 else self.detector_score - 1
+        )
         surprise = self.surprise(ROW) if self.detector_score > 0 else 0.0
         views[STREAK] = self.smooth(STREAK, clip(surprise, -KNEE, STREAK_BOUND), STREAK_ROWS)
         recalled = self.smooth(MEMORY, clip(surprise, 0.0, MEMORY_BOUND) ** 2, MEMORY_ROWS)
@@ -117,7 +123,9 @@ class Evidence(Fields):
         for j in range(profile.n_features):
             level = activity = 0.0
             if profile.spread[j] > 0:
-                level = (present.level[j] / profile.level_spread[j]) ** 2
+                level, baseline = present.level[j], profile.baseline[j]
+                level -= clip(level, min(baseline, 0.0), max(baseline, 0.0))  # slow drift is normal
+                level = (level / profile.level_spread[j]) ** 2
                 activity = max(present.activity[j] / profile.activity_spread[j], -QUIET_BOUND) ** 2
                 n_live += present.freshness[j]
                 smoothness += present.freshness[j] * profile.smoothness[j]
@@ -151,10 +159,12 @@ class Evidence(Fields):
     def surprise(self, view: int) -> float:
         if self.n_normal <= LEAST_ROWS:
             return 0.0
-        spread = max(self.spreads[view], LEAST_SPREAD[view])
+        center, spread = self.centers[view], max(self.spreads[view], LEAST_SPREAD[view])
+        if view == ROW and self.sees_gaps:
+            center, spread = min(center, 0.0), GAP_SPREAD
         if view == LEVEL:
             spread = min(spread, MOST_LEVEL_SPREAD)
-        return (self.views[view] - self.centers[view]) / spread
+        return (self.views[view] - center) / spread
 
     @jit
     def combine(self, surprise: float, dependence: float) -> float:
@@ -163,7 +173,9 @@ class Evidence(Fields):
         recalled = positive_part(self.surprise(MEMORY)) / MEMORY_CEILING
         parts[MEMORY] = dependence * MEMORY_CEILING * math.tanh(recalled)
         for view in (STREAK, LEVEL, ACTIVITY, RELATIONS):
-            parts[view] = positive_part(self.surprise(view) - HEAD_START * (2 - dependence))
+            parts[view] = positive_part(
+                self.surprise(view) - HEAD_START - LATE_START * (1 - dependence)
+            )
         for view in range(N_VIEWS):
             parts[view] *= self.weights[view]
             total += parts[view] ** 2

@@ -7,7 +7,15 @@ import numpy as np
 
 from onlinesvdd._core.by_feature import ByFeature, followed
 from onlinesvdd._core.calibration import Calibration
-from onlinesvdd._core.episode import ACCEPTED, CALM, NOTHING_NEW, SERIOUS, Episode
+from onlinesvdd._core.episode import (
+    ACCEPTED,
+    CALM,
+    NOTHING_NEW,
+    RECOVERED,
+    RECURRED,
+    SERIOUS,
+    Episode,
+)
 from onlinesvdd._core.evidence import N_VIEWS, Evidence
 from onlinesvdd._core.jit import entry, entry_nogil, jit
 from onlinesvdd._core.model import Model
@@ -15,11 +23,10 @@ from onlinesvdd._core.profile import LEAST_ROWS
 from onlinesvdd._core.struct import Indices, Matrix, Vector, call_python, grown, struct, zeros
 from onlinesvdd._core.window import InfiniteValue
 
-WARM_UP = 290
 UNSETTLED = 50  # the views of the first rows of a warm-up are not typical
 DELAY = 60  # rows wait this long to be learned, so that a fault can show itself first
 DELAYS_PER_WINDOW = 8  # but never for more than this part of the window
-RUN_UP = 20  # rows before an incident that are not trusted either
+RUN_UP = 10  # rows before an incident that are not trusted either
 RECENT = 500  # rows kept, to become the new normal if an incident is accepted
 GATE = 1.5 + 1e-9  # the detector skips rows that it scored higher; the margin settles ties
 GATED_ROWS, MOST_GATED = 50, 0.3  # unless they have become common
@@ -43,8 +50,7 @@ class Guard(ByFeature):
     evidence: Evidence
     calibration: Calibration
     episode: Episode
-    accept_rows: float  # infinite for never
-    accept_seconds: float
+    warm_up: int
     delay: int
     gate: float
 
@@ -64,8 +70,9 @@ class Guard(ByFeature):
     state: int
     event: int
 
-    def __init__(self, window_size: int) -> None:
+    def __init__(self, window_size: int, warm_up: int) -> None:
         super().__init__()
+        self.warm_up = warm_up
         self.evidence, self.calibration, self.episode = Evidence(), Calibration(), Episode()
         self.delay, self.gate = min(DELAY, window_size // DELAYS_PER_WINDOW), GATE
         self.clock, self.notes = math.nan, zeros(0, N_NOTES)
@@ -85,7 +92,7 @@ class Guard(ByFeature):
 
     def export(self) -> dict[str, Any]:
         first = self.n_released
-        if self.episode.is_open or self.episode.suspicion > 0:
+        if self.episode.is_stirring:
             first = max(min(first, self.episode.start_row), self.n_rows - RECENT)
         slots = np.arange(first, self.n_rows) % RECENT
         return super().export() | {
@@ -128,17 +135,21 @@ class Guard(ByFeature):
             self.event = episode.end(ACCEPTED)
             self.start_afresh()
         self.clock = time
-        is_warm = self.age >= WARM_UP and self.evidence.n_normal > UNSETTLED and model.is_ready()
+        is_warm = self.age >= self.warm_up and self.calibration.count > 0 and model.is_ready()
         self.threshold = self.calibration.threshold * MARGIN if is_warm else math.inf
         if is_warm and self.score > 0:
             self.event = episode.observe(self.score, self.threshold, self.n_rows, time)
-            if self.score > CALM and (episode.is_open or episode.suspicion > 0):
+            if self.score > CALM and episode.is_stirring:
                 self.evidence.add_causes(model, episode.causes)
         self.state = IN_ORDER if is_warm else IN_WARM_UP
         if episode.is_open or (is_warm and self.event != NOTHING_NEW):
             self.state = episode.n_incidents
         self.remember(time)
-        if self.event == NOTHING_NEW and self.is_overdue():
+        if self.is_frozen:
+            self.event = RECOVERED if self.event == RECURRED else self.event
+        elif self.event == RECURRED:
+            self.learn_incident(model)
+        elif self.event == NOTHING_NEW and episode.is_overdue(self.n_rows - 1):
             self.rebaseline(model)
         self.release(model, time)
 
@@ -156,25 +167,17 @@ class Guard(ByFeature):
             notes[slot, view] = evidence.views[view]
         notes[slot, TIME], notes[slot, SCORE] = time, self.score
         notes[slot, DETECTOR_SCORE] = evidence.detector_score
-        trust = EARLY if self.age < UNSETTLED else WARMING if self.age < WARM_UP else NORMAL
+        trust = EARLY if self.age < UNSETTLED else WARMING if self.age < self.warm_up else NORMAL
         if is_empty:
             trust = EMPTY
         elif self.is_frozen or self.episode.is_lasting:
             trust = SUSPECT
         notes[slot, TRUST] = trust
-        self.age += trust > SUSPECT and self.age < 3 * WARM_UP
+        self.age += trust > SUSPECT
         if self.episode.is_lasting and notes[(self.n_rows - 1) % RECENT, TRUST] != SUSPECT:
             for i in range(max(self.n_released, self.episode.start_row - RUN_UP), self.n_rows):
                 notes[i % RECENT, TRUST] = min(notes[i % RECENT, TRUST], SUSPECT)
         self.n_rows += 1
-
-    @jit
-    def is_overdue(self) -> bool:
-        episode = self.episode
-        if not episode.is_open or self.is_frozen or episode.last_row < self.n_rows - 1:
-            return False
-        n_rows = self.n_rows - episode.start_row
-        return n_rows >= self.accept_rows or episode.duration >= self.accept_seconds
 
     @jit
     def release(self, model: Model, time: float) -> None:
@@ -235,16 +238,22 @@ class Guard(ByFeature):
     @jit
     def rebaseline(self, model: Model) -> None:
         """Begin a new warm-up, with the open incident's last rows as its first."""
-        episode, first = self.episode, self.n_rows
+        episode = self.episode
         if episode.is_open:
-            first = max(episode.start_row, self.n_rows - RECENT)
             episode.last_row, episode.last_time = self.n_rows - 1, self.clock
         self.event, self.is_frozen = episode.end(ACCEPTED), False
         self.start_afresh()
-        for i in range(first, self.n_rows):
-            if self.notes[i % RECENT, TRUST] != EMPTY:
+        if self.event != NOTHING_NEW:
+            self.learn_incident(model)
+
+    @jit
+    def learn_incident(self, model: Model) -> None:
+        """Learn the last rows of the incident that has just been accepted."""
+        for i in range(max(self.episode.start_row, self.n_rows - RECENT), self.n_rows):
+            trust = self.notes[i % RECENT, TRUST]
+            if trust == SUSPECT or (trust > SUSPECT and (self.age == 0 or i >= self.n_released)):
                 self.learn(model, i % RECENT, True)
-                self.age += 1
+        self.age, self.n_released = max(self.age, self.evidence.profile.count), self.n_rows
         if self.age >= LEAST_ROWS:
             self.evidence.refit(model.window.count)
 

@@ -12,6 +12,8 @@ from onlinesvdd._core.struct import Matrix, Vector, call_python, grown, struct, 
 
 LEVEL_ROWS = 15  # the memory of a channel's level
 ACTIVITY_ROWS = 30  # and of its mean step from row to row
+BASELINE_ROWS = 200
+LONGEST_STEP = 6.0  # in mean steps; a longer one counts as this, so one jump is not activity
 
 LEAST_ROWS, LEAST_VALUES = 30, 20
 SHORTEST, LONGEST, MOST_CELLS = 300, 4000, 2_000_000  # of the history
@@ -22,7 +24,7 @@ CHUNK = 128
 RIDGE = 0.1
 FLAT = 1e-14
 # A smooth channel has shown only part of its range, the more so in a short history.
-LEVEL_DOUBT, CREEP_DOUBT = 9000.0, 18_000.0
+LEVEL_DOUBT, CREEP_DOUBT = 15_000.0, 18_000.0
 DOUBT_ROWS = 1000
 
 
@@ -70,7 +72,14 @@ class Profile(ByFeature):
     BLANK = dict.fromkeys(
         (
             *("mean", "spread", "low", "high", "smoothness", "repeats", "creep_discount"),
-            *("mean_step", "step_spread", "level_spread", "activity_spread"),
+            *(
+                "usual_step",
+                "longest_step",
+                "mean_step",
+                "level_spread",
+                "activity_spread",
+                "baseline",
+            ),
         ),
         0.0,
     )
@@ -87,10 +96,12 @@ class Profile(ByFeature):
     smoothness: Vector  # the correlation of neighbouring rows
     repeats: Vector  # the share of values that equal the one before
     creep_discount: Vector
-    mean_step: Vector
-    step_spread: Vector
+    usual_step: Vector  # the root mean square
+    longest_step: Vector
+    mean_step: Vector  # with none counted as longer than that
     level_spread: Vector
     activity_spread: Vector
+    baseline: Vector  # the level of the last few hundred rows
     relations: Matrix  # times a standardised row, what the other channels leave unexplained
     n_related: int
 
@@ -141,7 +152,10 @@ class Profile(ByFeature):
             call_python(self, "make_room", self.count + 1)
         history, count = self.history, self.count
         for j in range(self.n_features):
-            history[j, count] = rows[j, slot]
+            history[j, count] = value = rows[j, slot]
+            if self.spread[j] > 0 and value == value:
+                deviation = clip((value - self.mean[j]) / self.spread[j], self.low[j], self.high[j])
+                self.baseline[j] += (deviation - self.baseline[j]) / BASELINE_ROWS
         self.count += 1
         self.refit_in -= 1
 
@@ -195,18 +209,26 @@ class Profile(ByFeature):
         for i in range(n_steps):
             step = abs(values[i + 1] - values[i])
             total, squares, repeats = total + step, squares + step * step, repeats + (step == 0)
-        mean_step, squares = total / n_steps, squares / n_steps
-        step_variance = max(squares - mean_step**2, 0.01 * mean_step**2)
-        level = activity = level_squares = activity_squares = 0.0
+        squares, longest = squares / n_steps, LONGEST_STEP * total / n_steps
+        total = short_squares = 0.0
         for i in range(n_steps):
-            step = abs(values[i + 1] - values[i]) - mean_step
+            step = min(abs(values[i + 1] - values[i]), longest)
+            total, short_squares = total + step, short_squares + step * step
+        mean_step = total / n_steps
+        step_variance = max(short_squares / n_steps - mean_step**2, 0.01 * mean_step**2)
+        level = baseline = activity = level_squares = activity_squares = 0.0
+        for i in range(n_steps):
+            step = min(abs(values[i + 1] - values[i]), longest) - mean_step
             level = level * (1 - 1 / LEVEL_ROWS) + values[i + 1] * (1 / LEVEL_ROWS)
             activity = activity * (1 - 1 / ACTIVITY_ROWS) + step * (1 / ACTIVITY_ROWS)
+            baseline = baseline * (1 - 1 / BASELINE_ROWS) + values[i + 1] * (1 / BASELINE_ROWS)
             level_squares += level * level
             activity_squares += activity * activity
         smoothness, rows = max(1 - squares / 2, 0.0), min(n_steps, DOUBT_ROWS)
+        self.baseline[j] = baseline
         self.smoothness[j], self.repeats[j] = smoothness, repeats / n_steps
-        self.mean_step[j], self.step_spread[j] = mean_step, math.sqrt(step_variance)
+        self.usual_step[j], self.longest_step[j] = math.sqrt(squares), longest
+        self.mean_step[j] = mean_step
         # Neither can be steadier than white noise would be.
         level_variance = max(level_squares / n_steps, 0.5 / LEVEL_ROWS)
         activity_variance = max(activity_squares / n_steps, 0.5 * step_variance / ACTIVITY_ROWS)

@@ -68,7 +68,11 @@ class Monitor(Storable, base.AnomalyDetector):
         The share of normal rows that alarm, up to 0.5. It can be changed at any time.
     accept_after
         How long an incident lasts, in rows or as a `timedelta`, before it is accepted as the new
-        normal. None is never. It can be changed at any time.
+        normal. Incidents that keep coming back with the same causes add up. None is never. It can
+        be changed at any time.
+    warm_up
+        The rows that are learned before any is judged, at least 150. Let it cover a whole cycle
+        of a machine that has one.
 
     Examples
     --------
@@ -85,12 +89,16 @@ class Monitor(Storable, base.AnomalyDetector):
         detector: Detector | None = None,
         alarm_rate: float = 0.01,
         accept_after: int | dt.timedelta | None = 1000,
+        warm_up: int = 290,
     ) -> None:
+        self.warm_up = warm_up
         self.detector = SVDD() if detector is None else detector
         if not isinstance(self.detector, Detector):
             raise TypeError(f"detector must be one of onlinesvdd's detectors, not {detector!r}")
         self._model = self.detector._core
-        self._guard = Guard(self._model.window.size)
+        self._guard = Guard(
+            self._model.window.size, checks.check_integer("warm_up", warm_up, 150, 10**9)
+        )
         self._ledger = Ledger(self._guard.episode)
         self._features = Features()
         self.alarm_rate, self.accept_after = alarm_rate, accept_after
@@ -118,7 +126,7 @@ class Monitor(Storable, base.AnomalyDetector):
             seconds = clock.duration_seconds("accept_after", limit)
         elif limit is not None:
             rows = checks.check_integer("accept_after", limit, 1, 10**15)
-        self._guard.accept_rows, self._guard.accept_seconds = rows, seconds
+        self._guard.episode.accept_rows, self._guard.episode.accept_seconds = rows, seconds
         self._accept_after = limit
         self._needs_time = self.detector._is_timed or seconds < math.inf
 
