@@ -13,12 +13,12 @@ import pandas as pd
 from scipy.signal import lfilter
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
-from bench import datasets, quality_models, shapes
+from bench import baselines, datasets, quality_models, shapes, tables
 from bench.datasets import Stream
 from bench.quality_models import Contender, Verdict
 from onlinesvdd import SVDD, Monitor
 
-PARTS = ("comparison", "detectors", "ablation", "gaps", "calibration", "skab")
+PARTS = ("comparison", "detectors", "ablation", "tables", "gaps", "calibration", "skab")
 RATES = (0.05, 0.01, 0.002)
 COLUMNS = {
     "ROC-AUC": ".3f",
@@ -83,7 +83,7 @@ def gaps() -> None:
         "`SVDD()`": lambda rows: SVDD().score_learn_many(rows),
         "`Monitor()`": lambda rows: Monitor().scan(rows).score,
         "`Monitor` around Mahalanobis": lambda rows: (
-            Monitor(quality_models.baselines.Mahalanobis()).scan(rows).score
+            Monitor(baselines.Mahalanobis()).scan(rows).score
         ),
     }
     judged = slice(shapes.WARM_UP, None)
@@ -147,6 +147,9 @@ def main() -> None:
         "comparison": lambda: compare("Peers", quality_models.comparison(options.cache), streams),
         "detectors": lambda: compare("Other detectors", quality_models.other_detectors(), streams),
         "ablation": lambda: compare("Ablation", quality_models.ablation(), streams),
+        "tables": lambda: compare(
+            "Tables", quality_models.for_tables(options.cache), tables.load()
+        ),
         "gaps": gaps,
         "calibration": lambda: calibration(streams),
         "skab": lambda: skab(streams),

@@ -80,7 +80,7 @@ def altered(
     return monitored(make)
 
 
-CHANNEL_VIEWS = ("level", "activity", "relations")
+CHANNEL_VIEWS = ("level", "activity", "relations", "misfit")
 
 
 def comparison(cache: Path | None) -> dict[str, Contender]:
@@ -101,6 +101,10 @@ def comparison(cache: Path | None) -> dict[str, Contender]:
         "Mahalanobis, guarded": altered(baselines.Mahalanobis, without=CHANNEL_VIEWS),
         "SVDD, guarded": altered(without=CHANNEL_VIEWS),
     }
+
+
+def for_tables(cache: Path | None) -> dict[str, Contender]:
+    return comparison(cache) | {"`Monitor()` without the misfit view": altered(without=["misfit"])}
 
 
 def other_detectors() -> dict[str, Contender]:

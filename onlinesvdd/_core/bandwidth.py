@@ -20,11 +20,13 @@ REVIEWS_PER_SURVEY = 6
 LEAST_GAP, LEAST_SHARE = 0.01, 0.1  # of the total variance, and of the pairs of points
 PLAIN_GAP, PLAIN_SHARE = 0.06, 0.3  # the same for features that were picked for looking the part
 KEEP = 0.6  # gaps once seen need only this much of the share
-MOST_NARROWING = 64.0
+ALL_GAPS, MOST_GAPS = 0.9, 0.8  # that some features must show, to be narrowed alone, or stay so
+MOST_NARROWING = 32.0
 WORTH_CHANGING = math.log(1.5)  # each change solves the whole problem again
 FAR = 1e3  # in spreads
 FLAT_TOPPED = 2.1  # kurtosis less squared skew: 1 for two levels, 1.8 uniform, 3 Gaussian
 MOST_REPEATS = 0.1  # a feature with more is discrete, and its gaps mean nothing
+_STORED = ("survey_in", "gaps_doubted", "narrowing", "focus")
 
 
 @jit
@@ -55,10 +57,17 @@ def survey(window: Window, scales: bool) -> None:
     gamma, n_live = WIDE / variance, gaps.n_features
     share = LEAST_SHARE * (KEEP if window.narrowing > 1 else 1.0)
     narrowing = min(gaps.narrowing(gamma, LEAST_GAP * variance, share), MOST_NARROWING)
-    focus = 1.0
-    if scales and not gaps.is_resolved and 0 < keep_flat_topped(window) < n_live:
+    focus, seen_by_all = 1.0, gaps.share_seen
+    if scales and 0 < keep_flat_topped(window) < n_live:
         share = PLAIN_SHARE * (KEEP if window.focus > 1 else 1.0)
         focus = math.sqrt(gaps.narrowing(gamma, PLAIN_GAP * gaps.n_features, share))
+        if gaps.share_seen < (MOST_GAPS if window.focus > 1 else ALL_GAPS) * seen_by_all:
+            focus = 1.0
+    is_news = narrowing * focus > 1 and window.narrowing * window.focus == 1
+    must_confirm, window.gaps_doubted = is_news and window.gaps_doubted, narrowing * focus == 1
+    if must_confirm:  # one sample can show gaps by chance, and a narrow kernel is dear
+        window.survey_in = REVIEWS_PER_SURVEY // 2
+        return
     window.narrowing = settled(window.narrowing, 1.0 if focus > 1 else narrowing)
     window.focus = math.sqrt(settled(window.focus**2, focus**2))
     for j in range(window.n_features):
@@ -141,11 +150,12 @@ def is_flat_topped(values: Vector) -> bool:
 
 
 def export_survey(window: Window) -> dict[str, Any]:
-    numbers = {name: getattr(window, name) for name in ("survey_in", "narrowing", "focus")}
+    numbers = {name: getattr(window, name) for name in _STORED}
     return numbers | {"is_focused": window.is_focused[: window.n_features].copy()}
 
 
 def import_survey(window: Window, state: dict[str, Any] | None) -> None:
     if state is not None:
-        window.survey_in, window.narrowing = state["survey_in"], state["narrowing"]
-        window.focus, window.is_focused[: window.n_features] = state["focus"], state["is_focused"]
+        window.is_focused[: window.n_features] = state["is_focused"]
+        for name in _STORED:
+            setattr(window, name, state.get(name, 0))

@@ -7,7 +7,7 @@ from onlinesvdd._core.jit import jit
 from onlinesvdd._core.struct import Vector, struct
 
 SERIOUS, CALM = 5.0, 4.5  # an incident opens above the first score, and ends below the second
-ROWS_TO_OPEN, ROWS_TO_END = 10, 10
+ROWS_TO_OPEN, ROWS_TO_END = 15, 10
 STEEPNESS = 4.0  # a row counts in full from 28% above SERIOUS
 SPIKE, SPIKE_THRESHOLDS = 8.0, 2.0  # one row above both is an incident by itself
 RECALL, FAMILIAR = 10.0, 0.7  # both in units of the time after which an incident is accepted

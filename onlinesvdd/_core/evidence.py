@@ -1,4 +1,9 @@
-"""One score from several views of a row, each in units of its own normal variation."""
+"""One score from several views of a row, each in units of its own normal variation.
+
+row: the detector's score. memory: how strange recent rows were. level, activity: each channel's
+running mean and mean step. relations, misfit: what the channels leave unexplained in one another,
+lately and in this row alone.
+"""
 
 import math
 from typing import Any
@@ -12,21 +17,21 @@ from onlinesvdd._core.model import Model
 from onlinesvdd._core.profile import Profile, clip
 from onlinesvdd._core.struct import Matrix, Vector, struct, zeros
 
-VIEWS = ("row", "streak", "memory", "level", "activity", "relations")
-ROW, STREAK, MEMORY, LEVEL, ACTIVITY, RELATIONS = range(N_VIEWS := len(VIEWS))
-WEIGHTS = (1.0, 0.6, 0.7, 1.5, 1.0, 1.0)
-LEAST_SPREAD = (0.15, 0.3, 0.3, 0.35, 0.35, 0.02)
+VIEWS = ("row", "memory", "level", "activity", "relations", "misfit")
+ROW, MEMORY, LEVEL, ACTIVITY, RELATIONS, MISFIT = range(N_VIEWS := len(VIEWS))
+WEIGHTS = (1.0, 0.7, 1.5, 1.0, 1.0, 0.8)
+LEAST_SPREAD = (0.15, 0.3, 0.35, 0.35, 0.02, 0.1)
 MOST_LEVEL_SPREAD = 0.7  # that of independent Gaussian channels; more comes from past upsets
 HEAD_START = 1.0  # of the row over the views in time, which are many and could outvote it
 LATE_START = 1.5  # and more of it where rows are independent
 KNEE = 3.0  # a row's surprise grows slowly past this, or spikes would set the threshold alone
 
-STREAK_ROWS, STREAK_BOUND = 10, 2.0
 MEMORY_ROWS, MEMORY_BOUND, MEMORY_CEILING = 100, 10.0, 3.0
 RELATION_ROWS, RELATION_BOUND = 5, 1.0
 # A kernel narrowed to see gaps scores all normal rows near 1, and a gap not far above.
 # That is trusted only after enough rows to have met every mode.
 GAP_SPREAD, GAP_ROWS = 0.04, 600
+MISFIT_CEILING = 6.0
 QUIET_BOUND = 3.0  # a stuck sensor must not hold an incident open
 SMOOTH_ENOUGH = 0.2  # with less, rows count as independent, and memory says little
 
@@ -100,7 +105,6 @@ class Evidence(Fields):
             math.log(self.detector_score) if self.detector_score > 1 else self.detector_score - 1
         )
         surprise = self.surprise(ROW) if self.detector_score > 0 else 0.0
-        views[STREAK] = self.smooth(STREAK, clip(surprise, -KNEE, STREAK_BOUND), STREAK_ROWS)
         recalled = self.smooth(MEMORY, clip(surprise, 0.0, MEMORY_BOUND) ** 2, MEMORY_ROWS)
         views[MEMORY] = math.log(recalled + 0.1)
         n_live, smoothness = self.view_channels()
@@ -150,7 +154,7 @@ class Evidence(Fields):
             blame[j, RELATIONS] = residual * residual * self.present.freshness[j]
             total += blame[j, RELATIONS]
         self.totals[RELATIONS] = total
-        value = math.log(total / n_live + 0.5)
+        self.views[MISFIT] = value = math.log(total / n_live + 0.5)
         if self.n_normal > LEAST_ROWS:
             value = min(value, self.centers[RELATIONS] + RELATION_BOUND)
         self.views[RELATIONS] = self.smooth(RELATIONS, value, RELATION_ROWS)
@@ -172,7 +176,8 @@ class Evidence(Fields):
         parts[ROW] = KNEE * math.asinh(positive_part(surprise) / KNEE)
         recalled = positive_part(self.surprise(MEMORY)) / MEMORY_CEILING
         parts[MEMORY] = dependence * MEMORY_CEILING * math.tanh(recalled)
-        for view in (STREAK, LEVEL, ACTIVITY, RELATIONS):
+        parts[MISFIT] = (1 - dependence) * min(positive_part(self.surprise(MISFIT)), MISFIT_CEILING)
+        for view in (LEVEL, ACTIVITY, RELATIONS):
             parts[view] = positive_part(
                 self.surprise(view) - HEAD_START - LATE_START * (1 - dependence)
             )
@@ -187,9 +192,10 @@ class Evidence(Fields):
         model.explain()
         parts, shares, blame = self.parts, model.window.shares, self.blame
         for j in range(self.profile.n_features):
-            causes[j] += (parts[ROW] ** 2 + parts[STREAK] ** 2) * shares[j]
-            for view in (LEVEL, ACTIVITY, RELATIONS):
-                causes[j] += parts[view] ** 2 * blame[j, view] / max(self.totals[view], 1e-300)
+            causes[j] += parts[ROW] ** 2 * shares[j]
+            for view in (LEVEL, ACTIVITY, RELATIONS, MISFIT):
+                source = min(view, RELATIONS)
+                causes[j] += parts[view] ** 2 * blame[j, source] / max(self.totals[source], 1e-300)
 
     @jit
     def keep(self) -> None:
@@ -214,7 +220,7 @@ class Evidence(Fields):
 
     @jit
     def refit(self, window_count: int) -> None:
-        profile, before = self.profile, self.blame
+        profile, before = self.profile, self.blame  # as scratch
         for j in range(profile.n_features):
             before[j, 0], before[j, 1] = profile.mean[j], profile.spread[j]
         profile.refit(window_count)
@@ -230,5 +236,5 @@ class Evidence(Fields):
         past = self.past
         for j in range(past.n_features):
             past.quick[j] = past.level[j] = past.activity[j] = 0.0
-        self.smoothed[STREAK], self.smoothed[RELATIONS] = 0.0, self.centers[RELATIONS]
+        self.smoothed[RELATIONS] = self.centers[RELATIONS]
         self.smoothed[MEMORY] = max(math.exp(self.centers[MEMORY]) - 0.1, 0.0)

@@ -5,15 +5,14 @@ import math
 from onlinesvdd._core.jit import jit
 from onlinesvdd._core.simd import (
     LANES,
-    count_from,
     exp,
     lane_min,
     lane_sum,
     load,
+    maximum,
     minimum,
     splat,
     store,
-    where,
 )
 from onlinesvdd._core.struct import Indices, Matrix, Struct, Vector, struct, zeros
 
@@ -23,10 +22,9 @@ CORE = 0.8  # the share of least isolated points; gaps towards outliers do not c
 SAME_VISIT = 8  # neighbours this close in time do not count: a drift's path is not a structure
 PAIRINGS = 3
 GAP_SPACINGS = 2.0  # a midpoint is in a gap this many squared spacings from every point
-CLEAR_SPACINGS = 8.0
 NARROW_GAP = 0.25  # the quantile of the gaps that the kernel must resolve
-DEPTH = 2.0  # the kernel falls to e^-2 half way across such a gap
-LEAST_OVERLAP = 0.08  # the mean kernel value; about its inverse in free points cover the data
+DEPTH, LEAST_DEPTH = 2.0, 0.7  # the kernel falls to e^-2 half way across such a gap
+MOST_PATCHES = 24.0  # of the kernel's size, to cover the sample; each costs a few free points
 STEP = math.sqrt(2)
 MARGIN = 1 + 1e-6  # so that rounding cannot settle ties in quantised data
 
@@ -58,20 +56,19 @@ class Gaps(Struct):
     slots: Indices
     features: Indices
     n_features: int
-    is_resolved: bool  # the last search found clear gaps, and a kernel that sees them
+    share_seen: float  # of the midpoints: those in gaps that the last search's kernel sees
 
     distances: Vector
     isolation: Vector
     exile: Vector  # infinite for points that do not count: one stray would fill a gap
     core: Indices
-    lengths: Vector  # squared, of the pairs
     work: Vector
 
     def reserve(self, n_features: int) -> None:
         self.sample, self.features = zeros(n_features, SAMPLE), zeros(n_features, dtype="i8")
         self.slots, self.core = zeros(SAMPLE, dtype="i8"), zeros(SAMPLE, dtype="i8")
         self.distances, self.isolation, self.exile = zeros(SAMPLE), zeros(SAMPLE), zeros(SAMPLE)
-        self.lengths, self.work = zeros(PAIRINGS * SAMPLE), zeros(PAIRINGS * SAMPLE)
+        self.work = zeros(PAIRINGS * SAMPLE)
 
     @jit
     def nearest(self, a: int, b: int) -> float:
@@ -91,11 +88,15 @@ class Gaps(Struct):
         return lane_min(least)
 
     @jit
+    def recall_exiles(self) -> None:
+        for a in range(SAMPLE):
+            self.exile[a] = 0.0 if a < self.count else math.inf
+
+    @jit
     def find_core(self) -> tuple[int, float]:
         """List the points that are not isolated. Return their number and squared spacing."""
         distances, count, work = self.distances, self.count, self.work
-        for a in range(SAMPLE):
-            self.exile[a] = 0.0 if a < count else math.inf
+        self.recall_exiles()
         for a in range(count):
             self.nearest(a, a)
             for i in range(max(a - SAME_VISIT, 0), min(a + SAME_VISIT + 1, count)):
@@ -129,24 +130,31 @@ class Gaps(Struct):
             a, b = core[pair % n_core], core[partner(pair, n_core)]
             work[n_gaps] = self.nearest(a, b)
             n_gaps += work[n_gaps] > least_gap
-            self.lengths[pair] = 4 * self.distances[a]
-        self.is_resolved = False
+        self.share_seen = 0.0
         if n_gaps < least_share * n_pairs:
             return 1.0
         gap, factor = select(work[:n_gaps], int(NARROW_GAP * n_gaps)), 1.0
         while gamma * factor * STEP * gap < DEPTH:
-            if self.overlap(gamma * factor * STEP, n_pairs) < LEAST_OVERLAP:
-                return factor
             factor *= STEP
-        self.is_resolved = gap > CLEAR_SPACINGS * spacing
+        while factor > 1 + 1e-9 and self.n_patches(gamma * factor) > MOST_PATCHES:
+            factor /= STEP
+        if gamma * factor * gap < LEAST_DEPTH or factor < MARGIN:
+            return 1.0  # a kernel that cannot be made to see the gaps had better stay wide
+        self.share_seen = n_gaps / n_pairs
         return factor
 
     @jit
-    def overlap(self, gamma: float, n_pairs: int) -> float:
-        total = splat(0.0)
-        for i in range(0, n_pairs, LANES):
-            total += where(count_from(i) < n_pairs, exp(load(self.lengths, i) * -gamma), 0.0)
-        return lane_sum(total) / n_pairs
+    def n_patches(self, gamma: float) -> float:
+        """Return about how many kernels cover the whole sample, outliers included."""
+        self.recall_exiles()
+        patches = 0.0
+        for a in range(0, self.count, 2):
+            self.nearest(a, a)
+            neighbours = splat(0.0)
+            for i in range(0, SAMPLE, LANES):
+                neighbours += exp(maximum(load(self.distances, i) * -gamma, -1e3))
+            patches += 2 / lane_sum(neighbours)
+        return patches
 
 
 @jit

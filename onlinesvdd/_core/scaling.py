@@ -23,6 +23,7 @@ SPIKE_DISTANCE = 5.0  # in standard deviations
 SPIKE_INFLATION = 100.0  # spikes that widen the spread this much would blind the feature
 MOVED_ALONE = math.log(1.5)
 MOVED_TOGETHER = math.log(1.15)  # root mean square over the features
+FULL_SLACK = 1.7  # for both, once the window is full: spikes come and go, and each change is dear
 FAR_ORIGIN = 100.0  # in spreads; further off, dot products lose digits
 
 
@@ -111,9 +112,10 @@ def wanted_scale(window: Window, j: int, centers: bool) -> float:
 def standardise(window: Window, centers: bool) -> bool:
     """Adopt the measured means and spreads if they have moved. Return whether they had."""
     moved, squares = False, 0.0
+    slack = FULL_SLACK if window.count >= window.size else 1.0
     for j in range(window.n_features):
         scale = wanted_scale(window, j, centers)
-        change = abs(math.log(scale) - math.log(window.scale[j]))
+        change = abs(math.log(scale) - math.log(window.scale[j])) / slack
         squares += change * change
         moved |= change > MOVED_ALONE or (
             centers and abs(window.mean[j] - window.offset[j]) > scale

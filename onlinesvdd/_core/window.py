@@ -67,6 +67,7 @@ class Window(Struct):
     flat_feature_moved: bool  # in the current row
     gaps: Gaps  # these are bandwidth.py's
     survey_in: int
+    gaps_doubted: bool  # the last survey found none
     narrowing: float
     focus: float
     is_focused: Flags

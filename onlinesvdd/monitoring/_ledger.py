@@ -13,10 +13,6 @@ from onlinesvdd._stream import clock
 from onlinesvdd.monitoring.incident import Incident, Moment
 
 INCIDENTS_KEPT = 100
-_EPOCHS = {
-    clock.NAIVE: dt.datetime(1970, 1, 1),
-    clock.AWARE: dt.datetime(1970, 1, 1, tzinfo=dt.UTC),
-}
 
 
 class Ledger:
@@ -44,12 +40,7 @@ class Ledger:
         return incident
 
     def _moment(self, row: int, seconds: float) -> Moment:
-        return row if math.isnan(seconds) else self._time(seconds)
-
-    def _time(self, seconds: float) -> Moment:
-        if self.time_kind in _EPOCHS:
-            return _EPOCHS[self.time_kind] + dt.timedelta(seconds=seconds)
-        return seconds
+        return row if math.isnan(seconds) else clock.from_seconds(seconds, self.time_kind)
 
     def export(self) -> State:
         incidents = [dataclasses.asdict(incident) for incident in self.incidents]
@@ -62,5 +53,6 @@ class Ledger:
     def restore(self, state: State) -> None:
         self.time_kind = state["time_kind"]
         for fields in state["incidents"]:
-            times = {k: self._time(fields[k]) for k in ("start", "end") if type(fields[k]) is float}
+            seconds = {k: fields[k] for k in ("start", "end") if type(fields[k]) is float}
+            times = {k: clock.from_seconds(value, self.time_kind) for k, value in seconds.items()}
             self.incidents.append(Incident(**fields | times))

@@ -1,0 +1,54 @@
+"""Watch real sensors, print the incidents, and draw them.
+
+python demos/sensor_monitoring.py [--skab FOLDER] [--out PICTURE]
+
+By default it watches river's bundled water flow. Given a clone of github.com/waico/SKAB's data
+folder, it watches a pump rig whose inlet valve is partly closed.
+"""
+
+import argparse
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from river import datasets
+
+from onlinesvdd import Monitor, plot
+
+
+def water_flow() -> pd.DataFrame:
+    rows = list(datasets.WaterFlow())
+    times = pd.to_datetime([x["Time"] for x, _ in rows], utc=True)
+    return pd.DataFrame({"flow, l/s": [flow for _, flow in rows]}, index=times)
+
+
+def pump(folder: Path) -> pd.DataFrame:
+    table = pd.read_csv(folder / "valve1/13.csv", sep=";", index_col=0, parse_dates=True)
+    return table.drop(columns=["anomaly", "changepoint"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--skab", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("sensor_monitoring.png"))
+    options = parser.parse_args()
+    sensors = pump(options.skab) if options.skab else water_flow()
+
+    monitor = Monitor()
+    readings = monitor.update_many(sensors, t=sensors.index)
+    for incident in monitor.incidents:
+        causes = [f"{name} {share:.0%}" for name, share in incident.causes.items() if share > 0.1]
+        print(f"{incident.start} to {incident.end}, peak {incident.peak:.1f}:", ", ".join(causes))
+
+    worst = max(monitor.incidents, key=lambda incident: incident.peak)
+    culprit = next(iter(worst.causes))
+    figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(10, 5.5), layout="constrained")
+    top.plot(sensors[culprit], color="k", linewidth=0.7)
+    top.set_ylabel(culprit)
+    plot.scores(readings, ax=bottom)
+    figure.savefig(options.out, dpi=110)
+    print("Wrote", options.out)
+
+
+if __name__ == "__main__":
+    main()
