@@ -8,7 +8,8 @@ from onlinesvdd._core.struct import Vector, struct
 
 SERIOUS, CALM = 5.0, 4.5  # an incident opens above the first score, and ends below the second
 ROWS_TO_OPEN, ROWS_TO_END = 15, 10
-STEEPNESS = 4.0  # a row counts in full from 28% above SERIOUS
+STEEPNESS, MOST_RISE = 4.0, 2.0  # a row counts once at 28% above SERIOUS, and twice at 65%
+ROWS_OF_SPIKE = 5  # a longer run is more than a spike
 SPIKE, SPIKE_THRESHOLDS = 8.0, 2.0  # one row above both is an incident by itself
 RECALL, FAMILIAR = 10.0, 0.7  # both in units of the time after which an incident is accepted
 NOTHING_NEW, OPENED, RECOVERED, ACCEPTED, RECURRED = range(5)
@@ -62,10 +63,11 @@ class Episode(ByFeature):
         if time > self.clock:
             self.duration += time - self.clock
         self.clock = time
-        rise = min(STEEPNESS * math.log(score / self.serious), 1.0)
+        rise = min(STEEPNESS * math.log(score / self.serious), MOST_RISE)
         self.suspicion = min(max(self.suspicion + rise, 0.0), ROWS_TO_OPEN)
         self.has_alarmed |= score > threshold
-        self.is_lasting |= self.has_alarmed and self.suspicion >= ROWS_TO_OPEN
+        needed = ROWS_OF_SPIKE if self.is_open else ROWS_TO_OPEN
+        self.is_lasting |= self.has_alarmed and self.suspicion >= needed
         self.is_stirring = self.is_open or self.suspicion > 0 or score > threshold
         self.peak = max(self.peak, score)
         if score > CALM:

@@ -4,5 +4,6 @@ from onlinesvdd._extras import needs_extra
 
 with needs_extra("plot"):
     from onlinesvdd.plot._boundary import boundary
+    from onlinesvdd.plot._scores import scores
 
-__all__ = ["boundary"]
+__all__ = ["boundary", "scores"]

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 from sklearn.metrics import roc_auc_score
 
 from bench import shapes
-from onlinesvdd import SVDD, Monitor, dumps
+from onlinesvdd import SVDD, Ellipsoid, Monitor, dumps
 
 
 def noise(n, d=8, seed=0):
@@ -196,11 +196,12 @@ def test_a_shift_too_small_for_one_row_builds_up():
     assert first_cause(monitor.incidents[0]) == 5
 
 
-def test_a_broken_relation_inside_the_usual_ranges_is_found():
-    rows = noise(3000)
+@pytest.mark.parametrize("detector, d", [(SVDD, 8), (SVDD, 2), (Ellipsoid, 2)])
+def test_a_broken_relation_inside_the_usual_ranges_is_found(detector, d):
+    rows = noise(3000, d)
     rows[:, 1] = rows[:, 0] + 0.1 * rows[:, 1]
     rows[2000:2200, 1] *= -1
-    monitor = Monitor()
+    monitor = Monitor(detector())
     assert monitor.scan(rows).alarm[2020:2200].mean() > 0.8
     assert set(list(monitor.incidents[0].causes)[:2]) == {0, 1}
 
@@ -289,3 +290,11 @@ def test_a_lasting_stay_between_modes_is_an_incident():
     monitor = Monitor()
     assert monitor.scan(rows).alarm[2000:2100].all()
     assert [incident.start for incident in monitor.incidents] == [2000]
+
+
+@pytest.mark.parametrize("n_rows", [4, 8, 14])
+def test_a_short_fault_does_not_blind_the_monitor(n_rows):
+    rows = noise(1200)
+    rows[700 : 700 + n_rows, 0] += 9
+    threshold = Monitor().scan(rows).threshold
+    assert threshold[700:].max() < 5.5
