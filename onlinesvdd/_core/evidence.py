@@ -20,7 +20,7 @@ from onlinesvdd._core.struct import Matrix, Vector, struct, zeros
 VIEWS = ("row", "memory", "level", "activity", "relations", "misfit")
 ROW, MEMORY, LEVEL, ACTIVITY, RELATIONS, MISFIT = range(N_VIEWS := len(VIEWS))
 WEIGHTS = (1.0, 0.7, 1.5, 1.0, 1.0, 0.8)
-LEAST_SPREAD = (0.15, 0.3, 0.35, 0.35, 0.02, 0.1)
+LEAST_SPREAD = (0.15, 0.3, 0.5, 0.35, 0.02, 0.1)
 MOST_LEVEL_SPREAD = 0.7  # that of independent Gaussian channels; more comes from past upsets
 HEAD_START = 1.0  # of the row over the views in time, which are many and could outvote it
 LATE_START = 1.5  # and more of it where rows are independent

@@ -10,6 +10,7 @@ from onlinesvdd._core.calibration import Calibration
 from onlinesvdd._core.episode import (
     ACCEPTED,
     CALM,
+    MOST_RISE,
     NOTHING_NEW,
     RECOVERED,
     RECURRED,
@@ -30,6 +31,7 @@ RUN_UP = 10  # rows before an incident that are not trusted either
 RECENT = 500  # rows kept, to become the new normal if an incident is accepted
 GATE = 1.5 + 1e-9  # the detector skips rows that it scored higher; the margin settles ties
 GATED_ROWS, MOST_GATED = 50, 0.3  # unless they have become common
+UPSET_THRESHOLDS = 1.2
 
 # What is noted with each recent row, after its views.
 TIME, SCORE, DETECTOR_SCORE, TRUST = range(N_VIEWS, N_NOTES := N_VIEWS + 4)
@@ -165,7 +167,7 @@ class Guard(ByFeature):
             is_empty &= math.isnan(row[j])
         for view in range(N_VIEWS):
             notes[slot, view] = evidence.views[view]
-        notes[slot, TIME], notes[slot, SCORE] = time, self.score
+        notes[slot, TIME], notes[slot, SCORE] = time, min(self.score, self.ceiling())
         notes[slot, DETECTOR_SCORE] = evidence.detector_score
         trust = EARLY if self.age < UNSETTLED else WARMING if self.age < self.warm_up else NORMAL
         if is_empty:
@@ -178,6 +180,15 @@ class Guard(ByFeature):
             for i in range(max(self.n_released, self.episode.start_row - RUN_UP), self.n_rows):
                 notes[i % RECENT, TRUST] = min(notes[i % RECENT, TRUST], SUSPECT)
         self.n_rows += 1
+
+    @jit
+    def ceiling(self) -> float:
+        """An upset that opens no incident counts as alarms, but cannot raise the threshold far."""
+        if self.age < self.warm_up:
+            return SERIOUS
+        if self.episode.suspicion > MOST_RISE:
+            return max(SERIOUS, UPSET_THRESHOLDS * self.calibration.threshold)
+        return math.inf
 
     @jit
     def release(self, model: Model, time: float) -> None:
@@ -202,10 +213,7 @@ class Guard(ByFeature):
             return
         self.evidence.learn_views(note)
         if note[SCORE] > 0:
-            # No incident opens in warm-up to keep an upset out of the threshold.
-            self.calibration.add(
-                note[SCORE] if note[TRUST] == NORMAL else min(note[SCORE], SERIOUS)
-            )
+            self.calibration.add(note[SCORE])
 
     @jit
     def passes_gate(self, model: Model, slot: int) -> bool:
