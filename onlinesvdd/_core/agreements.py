@@ -7,6 +7,8 @@ from onlinesvdd._core.simd import LANES, Lanes, lane_max, load, maximum, padded,
 from onlinesvdd._core.struct import Matrix, Struct, Vector, grown, struct
 
 MOST_FEATURES = 128  # the work is quadratic; with more, only the kernel sees such a change
+# Under a variance of about 1.5. Between rare events it is next to 0, and would magnify ripples.
+AGREEMENT_FLOOR = 0.05
 OLDEST, MIDDLE, NEWEST = range(3)
 
 
@@ -87,6 +89,8 @@ class Agreements(Struct):
         for j in range(self.n_features):
             for k in range(0, j, LANES):
                 total, squares = load(self.total, (j, k)), load(self.squares, (j, k))
-                share = explained_share(load(self.difference, (j, k)), total, squares, size)
+                share = explained_share(
+                    load(self.difference, (j, k)), total, squares, size, AGREEMENT_FLOOR
+                )
                 largest = maximum(largest, share * load(self.trust, (j, k)))
         return lane_max(largest)

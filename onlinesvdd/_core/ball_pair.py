@@ -15,6 +15,19 @@ TOLERANCE = 1e-11
 LEAST_SPREAD = 1e-4  # 1 - |c|^2 for windows that are one point repeated
 
 
+@jit
+def admit(qp: BoxQP, slot: int) -> None:
+    """Add a point. One outside the ball nearly always ends at its cap, so it starts there."""
+    qp.gram.diagonal[slot] = 1.0
+    if qp.settled or qp.gradient(slot) <= qp.mu:
+        qp.add(slot, 0.0, 0.0, 1.0)
+        return
+    qp.weights[slot] = qp.upper[slot] = 1.0
+    qp.moved[0] = slot
+    qp.gram.join_support(slot)
+    qp.gram.set_weights(qp.moved, 1, qp.weights)
+
+
 @struct
 class BallPair(Struct):
     """The points lie in a ring: from `head` on, the older window and then the newer one.
@@ -89,9 +102,8 @@ class BallPair(Struct):
             lines[i + 1, slot] = line[i]
         older.gram.product[slot] = dot(line, older.weights, count)
         newer.gram.product[slot] = dot(line, newer.weights, count)
-        older.gram.diagonal[middle] = newer.gram.diagonal[slot] = 1.0
-        older.add(middle, 0.0, 0.0, 1.0)
-        newer.add(slot, 0.0, 0.0, 1.0)
+        admit(older, middle)
+        admit(newer, slot)
         self.head = self.slot(1)
 
     @jit

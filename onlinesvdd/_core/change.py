@@ -176,8 +176,10 @@ class ChangeTest(Model):
             self.null.start_anew()
         if size < full:
             self.review_in = min(size, 2 * full - available)
+        elif available < self.window.size:
+            self.review_in = (available - size) // 2
         else:
-            self.review_in = (min(available, self.window.count) - size) // 2
+            self.review_in = self.window.size - size
         return True
 
     @jit

@@ -28,16 +28,22 @@ UNEVEN = 3.0  # standard errors between the windows' counts of measured values
 
 
 @jit
-def explained_share(difference: Lanes, total: Lanes, squares: Lanes, size: int) -> Lanes:
-    """Return the share of a value's variance over two windows that their means explain."""
+def explained_share(
+    difference: Lanes, total: Lanes, squares: Lanes, size: int, floor: float
+) -> Lanes:
+    """Return the share of a value's variance over two windows that their means explain.
+
+    `floor` is added to the variance.
+    """
     count = 2.0 * size
-    return difference * difference / (squares * count - total * total + LEAST_VARIANCE * count**2)
+    return difference * difference / (squares * count - total * total + floor * count**2)
 
 
 @jit
 def evidence(share: float, n_tested: int, size: int) -> float:
     """Return -ln of the chance that any of `n_tested` two-sample t-tests explains `share`."""
-    z = math.sqrt(-(2 * size - 2.5) * math.log(1 - share))
+    # Without the cap, 0/1 values would seem rarer than any order of the rows can be.
+    z = math.sqrt((2 * size - 2.5) * min(-math.log(1 - share), math.log(4) * share))
     return surprise(z) - math.log(2 * max(n_tested, 1))
 
 
@@ -128,7 +134,9 @@ class Contrasts(Struct):
         strongest = uneven = splat(0.0)
         for c in range(0, KINDS * self.n_features, LANES):
             total, squares = load(self.total, c), load(self.squares, c)
-            share = explained_share(load(self.difference, c), total, squares, self.size)
+            share = explained_share(
+                load(self.difference, c), total, squares, self.size, LEAST_VARIANCE
+            )
             strongest = maximum(strongest, share * load(self.trust, c))
             uneven = maximum(uneven, share * load(self.watched, c))
         self.strongest = lane_max(strongest)

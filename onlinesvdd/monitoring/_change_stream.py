@@ -1,7 +1,6 @@
 """The Python side of the change test: its threshold, its input, its reports and its state."""
 
 import dataclasses
-import datetime as dt
 import math
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -57,13 +56,6 @@ def threshold_for(run_length: float, window_size: int) -> float:
     return level
 
 
-def _as_time(seconds: float, kind: str | None) -> Time:
-    if kind == clock.SECONDS:
-        return seconds
-    epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC if kind == clock.AWARE else None)
-    return epoch + dt.timedelta(seconds=seconds)
-
-
 class ChangeStream(WindowedModel):
     """The stream's latest rows, read under the detectors' rules."""
 
@@ -103,7 +95,7 @@ class ChangeStream(WindowedModel):
     def _time_of(self, slot: int) -> Time | None:
         if not self._window.tags[slot]:
             return None
-        return _as_time(float(self._window.times[slot]), self._time_kind)
+        return clock.from_seconds(float(self._window.times[slot]), self._time_kind)
 
     def scan(self, X: Any, t: Any) -> Scan:
         core, table = self._core, self._read_table(X, learning=True)
@@ -170,5 +162,7 @@ class ChangeStream(WindowedModel):
             array[..., : 2 * core.size] = solution[name]
         if change := solution["last_change"]:
             kind = self._time_kind
-            times = {n: _as_time(change[n], kind) for n in _TIMES if change[n] is not None}
+            times = {
+                n: clock.from_seconds(change[n], kind) for n in _TIMES if change[n] is not None
+            }
             self.last_change = Change(**change | times)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from onlinesvdd._core.agreements import AGREEMENT_FLOOR
 from onlinesvdd._core.ball_pair import LEAST_SPREAD
 from onlinesvdd._core.change import ChangeTest
 from onlinesvdd._core.contrasts import KINDS, LEAST_VARIANCE, LEVEL, LINK, SPREAD
@@ -16,7 +17,9 @@ def diagnose(test: ChangeTest) -> tuple[int, np.ndarray, np.ndarray]:
     and the positions of the features whose own level or spread changed.
     """
     slots, width = test.pair.slots(), KINDS * test.window.n_features
-    single = _profiles(test.contrasts.values[slots, :width], test.contrasts.trust[:width])
+    single = _profiles(
+        test.contrasts.values[slots, :width], test.contrasts.trust[:width], LEAST_VARIANCE
+    )
     pairs, paired = _pair_profiles(test)
     excess = sum(np.maximum(profile - CHANCE, 0).sum(axis=1) for profile in (single, paired))
     last = int(np.argmax(excess + _joint_profile(test)))
@@ -30,12 +33,12 @@ def diagnose(test: ChangeTest) -> tuple[int, np.ndarray, np.ndarray]:
     return last + 1, amounts / amounts.sum(), np.flatnonzero(changed)
 
 
-def _profiles(values: np.ndarray, trust: np.ndarray) -> np.ndarray:
+def _profiles(values: np.ndarray, trust: np.ndarray, floor: float) -> np.ndarray:
     """Return the squared deviate of each column's two-sample test, at each split of the rows."""
     n, centred = len(values), values - values.mean(axis=0)
     before = np.arange(1, n)[:, None]
     explained = centred.cumsum(axis=0)[:-1] ** 2 / (before * (n - before))
-    return -n * np.log1p(-explained * trust / ((centred**2).mean(axis=0) + LEAST_VARIANCE))
+    return -n * np.log1p(-explained * trust / ((centred**2).mean(axis=0) + floor))
 
 
 def _pair_profiles(test: ChangeTest) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +48,7 @@ def _pair_profiles(test: ChangeTest) -> tuple[np.ndarray, np.ndarray]:
     ranked = np.argsort(-gaps, axis=None)[: min(d, sums.n_tested)]
     pairs = np.array(np.divmod(ranked, max(d, 1)))
     a, b = test.pair.points[:d, test.pair.slots()][pairs]
-    return pairs, _profiles((abs(a + b) - abs(a - b)).T, sums.trust[*pairs])
+    return pairs, _profiles((abs(a + b) - abs(a - b)).T, sums.trust[*pairs], AGREEMENT_FLOOR)
 
 
 def _joint_profile(test: ChangeTest) -> np.ndarray:
