@@ -6,7 +6,9 @@ python -m bench.changes [--data FOLDER] [--cache FOLDER] [TABLE ...]
 import argparse
 import dataclasses
 import hashlib
+import itertools
 import json
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -22,6 +24,7 @@ from onlinesvdd import ChangeDetector
 WINDOW = 100
 BEFORE, AFTER = 600, 400  # rows on each side of a synthetic change
 TOLERANCE = 60  # rows between a report and a labelled change
+GAPS = (0, 30, 60, 100)  # river's detectors fire in bursts, which we merge
 OURS, OFFLINE = "ChangeDetector", "ruptures (offline)"
 
 Reports = list[tuple[int, int]]  # the row of each report, and the change point that it names
@@ -31,24 +34,30 @@ def ours(rows: np.ndarray) -> Reports:
     return [(c.detected_at, c.change_point) for c in ChangeDetector().scan(rows).changes]
 
 
-def on_each_feature(make: Callable) -> Callable[[np.ndarray], Reports]:
-    """Run a detector on each standardised feature. They name no change point but their row.
-
-    Reports within `TOLERANCE` rows of the last one are merged, in the peer's favour.
-    """
+def on_each_feature(make: Callable, *, scale: bool = True) -> Callable[[np.ndarray], Reports]:
+    """Run a detector on each feature. They name no change point but the row of the report."""
 
     def run(rows: np.ndarray) -> Reports:
         detectors, reports = [make() for _ in rows.T], []
-        for i, row in enumerate(standardised(rows).tolist()):
+        for i, row in enumerate((standardised(rows) if scale else rows).tolist()):
             fired = False
             for detector, value in zip(detectors, row, strict=True):
                 detector.update(value)
                 fired |= detector.drift_detected
-            if fired and (not reports or i - reports[-1][0] > TOLERANCE):
+            if fired:
                 reports.append((i, i))
         return reports
 
     return run
+
+
+def merged(reports: Reports, gap: int) -> Reports:
+    """Drop each report that comes within `gap` rows of the last one kept."""
+    kept: Reports = []
+    for report in reports:
+        if not kept or report[0] - kept[-1][0] > gap:
+            kept.append(report)
+    return kept
 
 
 def offline(rows: np.ndarray) -> Reports:
@@ -66,6 +75,8 @@ def standardised(rows: np.ndarray) -> np.ndarray:
 METHODS: dict[str, Callable[[np.ndarray], Reports]] = {
     OURS: ours,
     "ADWIN": on_each_feature(drift.ADWIN),
+    "ADWIN, raw units": on_each_feature(drift.ADWIN, scale=False),
+    "PageHinkley, raw units": on_each_feature(drift.PageHinkley, scale=False),
     "PageHinkley": on_each_feature(drift.PageHinkley),
     "KSWIN": on_each_feature(lambda: drift.KSWIN(seed=0)),
     OFFLINE: offline,
@@ -78,6 +89,7 @@ class Tally:
 
     method: str
     cache: Path | None
+    gap: int = 0
     changes: int = 0
     false_alarms: int = 0
     judged_rows: int = 0
@@ -88,7 +100,7 @@ class Tally:
 
     def add(self, rows: np.ndarray, truth: Sequence[int], early: int, late: int, skip: int) -> None:
         """Match each change with the first unmatched report from `early` before to `late` after."""
-        reports = [report for report in self.run(rows) if report[0] >= skip]
+        reports = [report for report in merged(self.run(rows), self.gap) if report[0] >= skip]
         for change in (row for row in truth if row >= skip):
             self.changes += 1
             for row, place in reports:
@@ -134,8 +146,12 @@ def median(values: Sequence[int]) -> str:
     return f"{np.median(values):.0f}" if values else "-"
 
 
+def gaps_for(method: str) -> Sequence[int]:
+    return (0,) if method in (OURS, OFFLINE) else GAPS
+
+
 def synthetic(method: str, name: str, d: int, seeds: int, cache: Path | None = None) -> Tally:
-    tally = Tally(method, cache)
+    tally = Tally(method, cache, max(gaps_for(method)))
     for seed in range(seeds):
         rows = change_streams.with_change(name, d, BEFORE, AFTER, seed)
         tally.add(rows, [BEFORE], TOLERANCE if method == OFFLINE else 0, 2 * WINDOW - 1, skip=0)
@@ -174,20 +190,22 @@ def false_alarms(_: argparse.Namespace) -> Iterator[list[str]]:
 def peers(options: argparse.Namespace) -> Iterator[list[str]]:
     yield ["Change, d = 4", "Method", *COLUMNS]
     for name in [*list(change_streams.CHANGES)[:4], "mean +5 sd, one AR(1) feature"]:
-        for method in METHODS:
+        for method in (method for method in METHODS if "raw" not in method):
             yield [name, method, *synthetic(method, name, 4, 40, options.cache).cells()]
 
 
 def labelled(options: argparse.Namespace) -> Iterator[list[str]]:
-    yield ["Data", "Method", "F1", *COLUMNS]
+    """Each of river's detectors gets the merging gap that suits it best on each family."""
+    yield ["Data", "Method", "Merged within", "F1", *COLUMNS]
     for family in ("SKAB", "TEP"):
         streams = [s for s in datasets.load(options.data, family) if s.labels.any()]
         for method in METHODS:
-            tally = Tally(method, options.cache)
-            for stream in streams:
+            tallies = [Tally(method, options.cache, gap) for gap in gaps_for(method)]
+            for tally, stream in itertools.product(tallies, streams):
                 truth = stream.changepoints or [int(stream.labels.argmax())]
                 tally.add(stream.values, truth, TOLERANCE, TOLERANCE, skip=stream.warm_up)
-            yield [family, method, f"{tally.f1():.3f}", *tally.cells()]
+            best = max(tallies, key=Tally.f1)
+            yield [family, method, str(best.gap or "-"), f"{best.f1():.3f}", *best.cells()]
 
 
 TABLES = {"power": power, "false-alarms": false_alarms, "peers": peers, "labelled": labelled}
@@ -204,10 +222,10 @@ def main() -> None:
         parser.error(f"there is no table {unknown.pop()!r}: choose from {', '.join(TABLES)}")
     if "labelled" in names and not options.data:
         parser.error("the labelled table needs --data")
-    if options.cache:
-        options.cache.mkdir(parents=True, exist_ok=True)
     ours(change_streams.three_levels(0))  # compiles
-    with threadpool_limits(1):
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
+        options.cache = options.cache or Path(folder)
+        options.cache.mkdir(parents=True, exist_ok=True)
         for name in names:
             for i, cells in enumerate(TABLES[name](options)):
                 print("|", " | ".join(cells), "|", flush=True)

@@ -14,7 +14,6 @@ from onlinesvdd._core.jit import entry, jit
 from onlinesvdd._core.kernels import Kernel
 from onlinesvdd._core.model import Model
 from onlinesvdd._core.null_level import JointNull, kernel_null
-from onlinesvdd._core.scaling import measure, standardise
 from onlinesvdd._core.struct import Indices, Matrix, Vector, call_python, grown, struct
 from onlinesvdd._core.window import Window
 
@@ -113,6 +112,14 @@ class ChangeTest(Model):
     def is_ready(self) -> bool:
         return self.is_testing
 
+    @entry
+    def forget(self, slot: int) -> None:
+        """Only loading calls this, with no slot. It needs no review, which is slow to compile."""
+        self.window.update_total_weight()
+        self.refresh()
+        if self.is_testing:
+            self.pair.solve()
+
     @jit
     def score(self, time: float) -> float:
         return self.index
@@ -140,13 +147,9 @@ class ChangeTest(Model):
         window, history = self.window, self.history
         if not self.size_windows():
             return
-        measure(window)
-        standardise(window, True)
-        window.rescale()
         history.gather(self.size, self.full_size)
-        window.n_flat = n_used = 0
+        n_used = 0
         for j in range(window.n_features):
-            window.is_flat[j] = False  # or its first move would ask for a review
             if history.starts[j] < window.count:
                 self.fit_filter(j)
                 n_used += 1

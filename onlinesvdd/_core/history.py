@@ -1,10 +1,12 @@
 """The stream's past, feature by feature: which of it still describes the present."""
 
+import math
+
 import numpy as np
 
 from onlinesvdd._core.contrasts import UNEVEN
 from onlinesvdd._core.jit import jit
-from onlinesvdd._core.scaling import MUTED
+from onlinesvdd._core.scaling import MUTED, measure, wanted_scale
 from onlinesvdd._core.simd import LANES, padded
 from onlinesvdd._core.struct import Indices, Matrix, Struct, Vector, grown, struct, zeros
 from onlinesvdd._core.window import Window
@@ -15,6 +17,23 @@ LEAST_ROWS = 50
 def history_size(size: int) -> int:
     """Return how many rows are kept for windows of `size`."""
     return 6 * size + 400
+
+
+@jit
+def rescale(window: Window) -> None:
+    """Standardise to round numbers. Sums run in the order of the slots, which saving changes, and
+    a filter fitted to data without noise would magnify their last digits.
+    """
+    measure(window)
+    for j in range(window.n_features):
+        scale = wanted_scale(window, j, True)
+        if scale != MUTED:
+            scale = 2.0 ** np.floor(math.log2(scale) - 1 / math.pi)
+            window.offset[j] = np.floor(window.mean[j] / scale + 1 / math.pi) * scale
+        window.scale[j] = scale
+        window.is_flat[j] = False  # or its first move would ask for a review
+    window.n_flat = 0
+    window.rescale()
 
 
 @jit
@@ -76,6 +95,7 @@ class History(Struct):
     def gather(self, size: int, longest_transition: int) -> None:
         """Fill `series` and `starts`, for two windows of `size`."""
         window, order = self.window, self.order
+        rescale(window)
         window.list_slots(order)
         for j in range(window.n_features):
             series, scaled = self.series[j], window.scaled[j]

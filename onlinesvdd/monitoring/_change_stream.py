@@ -1,7 +1,9 @@
 """The Python side of the change test: its threshold, its input, its reports and its state."""
 
 import dataclasses
+import functools
 import math
+import weakref
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -15,7 +17,9 @@ from onlinesvdd._stream import clock
 from onlinesvdd.models.windowed import Time, WindowedModel, make_window
 from onlinesvdd.monitoring._diagnosis import diagnose
 
+CONFIRMED_SHARE = 0.6  # of chance crossings, at most: the rest end before their warning has lasted
 WARNINGS_PER_ALARM = 10
+_PROGRESS = ("size", "is_testing", "index", "status", "n_warned")
 _TIMES = ("change_time", "detected_time")
 
 
@@ -49,7 +53,7 @@ def threshold_for(run_length: float, window_size: int) -> float:
     A row is above a level L with chance e^-L, but such rows come in runs. The share of them
     that start a run is that of a Gaussian moving sum, with Siegmund's correction for whole rows.
     """
-    level = math.log(run_length)
+    level = max(math.log(run_length), 1.0)
     for _ in range(8):
         slope = min(3 * (level + 2) / window_size, 3.0)
         level = max(math.log(run_length * slope) - 0.583 * math.sqrt(2 * slope), 1.0)
@@ -62,12 +66,13 @@ class ChangeStream(WindowedModel):
     _core: ChangeTest
 
     def __init__(self, size: int, run_length: float, missing: str) -> None:
-        threshold = threshold_for(run_length, size)
+        threshold = threshold_for(run_length * CONFIRMED_SHARE, size)
         warning_level = max(threshold - math.log(WARNINGS_PER_ALARM), threshold / 2)
         window = make_window(history_size(size), None, missing)
         super().__init__(ChangeTest(window, size, threshold, warning_level))
         self._is_timed = True  # times are kept for the report; a row's tag says if it has one
-        self._core.on_change = self._record_change
+        # With no cycle, the Gram matrix is freed at once.
+        self._core.on_change = functools.partial(ChangeStream._record_change, weakref.proxy(self))
         self.last_change: Change | None = None
         self.changes_in_block: list[Change] | None = None
 
@@ -119,9 +124,7 @@ class ChangeStream(WindowedModel):
         """Return the owner and the field of each number that is stored."""
         core = self._core
         return {
-            **{
-                name: (core, name) for name in ("size", "is_testing", "index", "status", "n_warned")
-            },
+            **{name: (core, name) for name in _PROGRESS},
             **{name: (core.history, name) for name in ("n_rows", "change_row")},
             **{f"null_{name}": (core.null, name) for name in NULL_FIELDS},
             "kernel_gamma": (core.kernel, "gamma"),
@@ -161,8 +164,7 @@ class ChangeStream(WindowedModel):
         for name, array in self._by_slot().items():
             array[..., : 2 * core.size] = solution[name]
         if change := solution["last_change"]:
-            kind = self._time_kind
-            times = {
-                n: clock.from_seconds(change[n], kind) for n in _TIMES if change[n] is not None
-            }
-            self.last_change = Change(**change | times)
+            for name in _TIMES:
+                if change[name] is not None:
+                    change = change | {name: clock.from_seconds(change[name], self._time_kind)}
+            self.last_change = Change(**change)

@@ -8,7 +8,7 @@ from onlinesvdd._core.change import ChangeTest
 from onlinesvdd._core.contrasts import KINDS, LEAST_VARIANCE, LEVEL, LINK, SPREAD
 
 CHANCE = 4.0  # a squared normal deviate up to this is no evidence
-NOTABLE = 12.0
+NOTABLE = 12.0  # and from this on, a feature has changed
 MOST_POINTS_BLAMED = 100  # on each side
 
 

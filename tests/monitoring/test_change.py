@@ -243,3 +243,34 @@ def test_bad_input_is_named_and_changes_nothing(call, error, cause):
 def test_bad_parameters_are_refused_by_name(bad):
     with pytest.raises((ValueError, TypeError), match=next(iter(bad))):
         ChangeDetector(**bad)
+
+
+def test_rows_that_measure_nothing_count_but_say_nothing():
+    values = np.random.default_rng(0).normal(size=1500) + 4 * (np.arange(1500) >= 1200)
+    values[:300] = values[600:800] = np.nan
+    detector = ChangeDetector()
+    for value in values:
+        detector.update({} if np.isnan(value) else {"a": value})
+    assert ChangeDetector().update_many(values) == [detector.change_point] == [1200]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_messy_stream_gives_the_same_changes_however_it_is_fed(seed):
+    rng = np.random.default_rng(seed)
+    n, d = 1500, rng.integers(1, 20)
+    rows = streams.make(rng.choice([*streams.ORDINARY, *streams.HARD]), n, d, seed)
+    for _ in range(2 * d):
+        span = slice(start := rng.integers(n), start + rng.choice([3, 30, 300])), rng.integers(d)
+        rows[span] += rng.choice([np.nan, 5])
+    rows[: rng.integers(n), -1] = np.nan
+    settings = int(rng.choice([10, 17, 40, 129])), 300, str(rng.choice(["hold", "zero"]))
+    whole, detector, changes = ChangeDetector(*settings).scan(rows), ChangeDetector(*settings), []
+    for part in np.split(rows, np.sort(rng.integers(n, size=8))):
+        changes += detector.scan(part).changes
+        detector = onlinesvdd.loads(onlinesvdd.dumps(detector))
+    assert np.isfinite(whole.index).all()
+    assert len(changes) == len(whole.changes)
+    for change, expected in zip(changes, whole.changes, strict=True):
+        assert change.detected_at == expected.detected_at
+        assert change.change_point == expected.change_point
+        assert change.causes == pytest.approx(expected.causes, abs=1e-6)
