@@ -1,4 +1,4 @@
-"""`onlinesvdd demo`: two river pipelines over real data, then a sample report."""
+"""`onlinesvdd demo`: river pipelines over real data, then a sample report."""
 
 import time
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ TURN_ROWS = 1000  # the pipelines take turns, so that a busy machine slows both 
 @dataclass
 class Racer:
     name: str
-    pipeline: compose.Pipeline
+    pipeline: Any
     seconds: float = 0.0
     auc: metrics.ROCAUC = field(default_factory=metrics.ROCAUC)
 
@@ -47,6 +47,7 @@ def race() -> None:
     rows = list(datasets.Shuttle())
     trees = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=42)
     racers = [
+        Racer("SVDD alone", SVDD()),
         Racer("Select | SVDD", compose.Select(*rows[0][0]) | SVDD()),
         Racer("MinMaxScaler | HalfSpaceTrees", trees),
     ]

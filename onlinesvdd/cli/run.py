@@ -31,7 +31,7 @@ from onlinesvdd.cli.summary import Summary
 CHECKPOINT_SECONDS = 2.0
 CHECKPOINT_SHARE = 0.05  # of the run's time, at most: a large fleet is saved less often
 MOST_KEYS = 20_000
-PROGRESS = "{percentage:3.0f}%|{bar}| {desc} [{elapsed}<{remaining}]"
+PROGRESS = "{percentage:3.0f}%|{bar:30}| {desc} [{elapsed}<{remaining}]"
 
 
 def run(

@@ -60,9 +60,9 @@ class Source:
         table = pl.scan_parquet(str(self.path), glob=False)
         total = table.select(pl.len()).collect().item()
         step = max(BLOCK_CELLS // max(len(table.collect_schema()), 1), 1)
-        # Each read decodes whole row groups, so it takes several blocks at once.
-        for start in range(0, total, 16 * step):
-            for frame in flatten(table.slice(start, 16 * step).collect()).iter_slices(step):
+        # Each read pays for the row groups that it touches, so it takes several blocks at once.
+        for start in range(0, total, 4 * step):
+            for frame in flatten(table.slice(start, 4 * step).collect()).iter_slices(step):
                 lines = np.arange(start + 1, start + 1 + frame.height)
                 start += frame.height
                 yield Cells(frame, lines), start / total

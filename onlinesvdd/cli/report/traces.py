@@ -7,6 +7,7 @@ import polars as pl
 
 OVERVIEW_POINTS = 300_000  # over all traces
 DETAIL_POINTS = 200_000  # likewise, for the rows around findings
+BATCH = 100  # rows thinned at once, at least
 NEAR_ROWS = 200
 FEWEST_POINTS = 64  # for one trace
 
@@ -23,7 +24,7 @@ class Trace:
         measured = np.isfinite(values)
         self._times.frombytes(times[measured].tobytes())
         self._values.frombytes(values[measured].tobytes())
-        if self._kept.shape[1] + len(self._values) > limit:
+        if self._kept.shape[1] + len(self._values) > limit and len(self._values) >= BATCH:
             self._thin(limit)
 
     def points(self) -> np.ndarray:
@@ -83,10 +84,11 @@ class Traces:
             if name not in pairs and np.isfinite(values).any():
                 pairs[name] = Trace(), Trace()
                 self._count += 1
+        any_near = near.any()
         for name in series.keys() & pairs.keys():
             overview, detail = pairs[name]
             overview.add(times, series[name], max(OVERVIEW_POINTS // self._count, FEWEST_POINTS))
-            if near.any():
+            if any_near:
                 limit = max(DETAIL_POINTS // self._count, FEWEST_POINTS)
                 detail.add(times[near], series[name][near], limit)
 
@@ -109,6 +111,8 @@ class Traces:
 
 def _around(marked: np.ndarray) -> np.ndarray:
     """Return which rows lie near a marked one."""
+    if not marked.any():
+        return marked
     before, rows = np.concatenate([[0], marked.cumsum()]), np.arange(len(marked))
     first, last = (np.clip(rows + step, 0, len(marked)) for step in (-NEAR_ROWS, NEAR_ROWS))
     return before[last] > before[first]
