@@ -48,7 +48,9 @@ def run(
     except BrokenPipeError:
         raise  # the reader has had enough, and click ends quietly
     except OSError as error:
-        raise InputError(f"{error.filename or 'Input or output'}: {error.strerror}.") from error
+        raise InputError(
+            f"{error.filename or 'Input or output'}: {error.strerror or error}."
+        ) from error
     if signals and not source.live:  # a signal is how a live run is meant to end
         note("Stopped before the end of the file.")
         sys.exit(128 + signals[0])

@@ -57,15 +57,18 @@ class Source:
             raise InputError(f"Cannot read {self.name}: {str(error).splitlines()[0]}") from error
 
     def _parquet_blocks(self) -> Iterator[tuple[Cells, float]]:
-        table = pl.scan_parquet(str(self.path), glob=False)
-        total = table.select(pl.len()).collect().item()
-        step = max(BLOCK_CELLS // max(len(table.collect_schema()), 1), 1)
-        # Each read pays for the row groups that it touches, so it takes several blocks at once.
-        for start in range(0, total, 4 * step):
-            for frame in flatten(table.slice(start, 4 * step).collect()).iter_slices(step):
-                lines = np.arange(start + 1, start + 1 + frame.height)
-                start += frame.height
-                yield Cells(frame, lines), start / total
+        # Unlike Polars, Arrow streams within a row group, which may hold the whole file.
+        from pyarrow import ArrowException, parquet
+
+        try:
+            with parquet.ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False) as file:
+                done, rows = 0, max(BLOCK_CELLS // max(file.metadata.num_columns, 1), 1)
+                for batch in file.iter_batches(rows, use_threads=False):
+                    lines = np.arange(done + 1, done + 1 + len(batch))
+                    done += len(batch)
+                    yield Cells(flatten(pl.DataFrame(batch)), lines), done / file.metadata.num_rows
+        except ArrowException as error:
+            raise InputError(f"Cannot read {self.name}: {error}") from error
 
     def _text_blocks(self) -> Iterator[tuple[Cells, float]]:
         decoder = io.IncrementalNewlineDecoder(
