@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -69,6 +70,8 @@ def _common_options(command: Callable[..., None]) -> Callable[..., None]:
 def _run(command: str, settings: dict[str, Any], given: dict[str, Any]) -> None:
     from onlinesvdd.cli.run import run
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name must not end the run
     path = None if given["file"] == "-" else Path(given["file"])
     files = Files(path, given["encoding"], given["state"], given["scores"], given["report"])
     columns = Columns(

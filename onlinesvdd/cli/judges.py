@@ -34,6 +34,10 @@ class Judge:
     ) -> tuple[pl.DataFrame, list[Finding]]:
         raise NotImplementedError
 
+    def still_open(self) -> list[Finding]:
+        """Return the findings that have not ended, as they now stand."""
+        return []
+
     def _scan(
         self, rows: pl.DataFrame, times: np.ndarray, keys: pl.Series | None
     ) -> tuple[Any, Iterable[str | None]]:
@@ -67,13 +71,13 @@ class IncidentJudge(Judge):
         scan, event_keys = self._scan(rows, times, keys)
         readings = _readings(scan.score, scan.threshold, scan.alarm, np.sign(scan.status) + 1)
         ids = pl.Series("incident", scan.status).set(pl.Series(scan.status <= 0), None)
-        findings = []
-        for (kind, _, it), key in zip(scan.events, event_keys, strict=False):
-            causes = _named(it.causes)
-            findings.append(
-                Finding(kind, key, it.id, it.start, it.end, it.peak, causes, it.ended_by)
-            )
-        return readings.hstack([ids]), findings
+        events = zip(scan.events, event_keys, strict=False)
+        return readings.hstack([ids]), [_finding(e.kind, key, e.incident) for e, key in events]
+
+    def still_open(self) -> list[Finding]:
+        keyed = isinstance(self.model, onlinesvdd.Fleet)
+        monitors = {key: self.model[key] for key in self.model} if keyed else {None: self.model}
+        return [_finding("opened", key, m.incident) for key, m in monitors.items() if m.incident]
 
 
 class ChangeJudge(Judge):
@@ -89,7 +93,9 @@ class ChangeJudge(Judge):
         self, rows: pl.DataFrame, times: np.ndarray, keys: pl.Series | None
     ) -> tuple[pl.DataFrame, list[Finding]]:
         scan, event_keys = self._scan(rows, times, keys)
-        states = np.select([scan.drift, scan.warning], [CHANGE, WARNING], NORMAL)
+        states = np.select(
+            [scan.drift, scan.warning, scan.ready], [CHANGE, WARNING, NORMAL], WARMING_UP
+        )
         findings = []
         for it, key in zip(scan.changes, event_keys, strict=False):
             self.counts[key] = self.counts.get(key, 0) + 1
@@ -112,6 +118,10 @@ JUDGES: dict[str, type[Judge]] = {"monitor": IncidentJudge, "changes": ChangeJud
 
 def _given(**arguments: Any) -> Settings:
     return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _finding(event: str, key: str | None, it: Any) -> Finding:
+    return Finding(event, key, it.id, it.start, it.end, it.peak, _named(it.causes), it.ended_by)
 
 
 def _named(causes: dict[Hashable, float]) -> dict[str, float]:

@@ -115,6 +115,7 @@ class Run:
 
     def close(self) -> None:
         self._save()
+        self.summary.findings.add(self.judge.still_open() if self.summary.rows else [])
         self.summary.tell(self.table)
         if self.files.report and self.summary.rows:
             from onlinesvdd.cli.report.page import render

@@ -38,6 +38,18 @@ def test_a_fault_is_told_when_it_opens_and_ends_and_in_the_summary(save):
     assert "2 incidents" in result.stderr
 
 
+def test_an_incident_that_is_still_open_is_summed_up_as_it_stands(save):
+    monitor = onlinesvdd.Monitor()
+    monitor.update_many(FAULTY[SENSORS][:750])
+    last = invoke("monitor", save(csv(FAULTY[:750]))).stderr.splitlines()[-1]
+    assert f"still open  {monitor.incident.peak:.3g}" in last
+
+
+@pytest.mark.parametrize("command", ["monitor", "changes"])
+def test_a_table_too_short_to_judge_is_not_called_healthy(save, command):
+    assert "Nothing was judged" in invoke(command, save(csv(table(50)))).stderr
+
+
 def test_json_holds_the_incidents_of_the_library(save):
     monitor, incidents = onlinesvdd.Monitor(), {}
     for row in FAULTY[SENSORS].to_dict("records"):
