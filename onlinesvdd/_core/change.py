@@ -7,7 +7,7 @@ import numpy as np
 
 from onlinesvdd._core.agreements import Agreements
 from onlinesvdd._core.ball_pair import BallPair
-from onlinesvdd._core.contrasts import KINDS, Contrasts, evidence
+from onlinesvdd._core.contrasts import KINDS, LEVEL, Contrasts, evidence
 from onlinesvdd._core.history import LEAST_ROWS, History
 from onlinesvdd._core.innovations import FILTER_FIELDS, Innovations
 from onlinesvdd._core.jit import entry, jit
@@ -20,7 +20,7 @@ from onlinesvdd._core.window import Window
 WARMING_UP, QUIET, WARNING, DRIFT = range(4)
 GAMMA = 2.0  # over the number of features in use
 LEAST_UNIT = 1e-13  # of a feature's level or scale: less is rounding
-MATURE = 4  # windows after which a feature that changed no longer leans on its earlier fit
+WANDERING_MEMORY = 0.7
 
 
 @struct
@@ -31,6 +31,7 @@ class ChangeTest(Model):
 
     full_size: int
     size: int  # of each of the two windows; less than full for a while after a change
+    maturity: int  # rows after which a feature that changed no longer leans on its earlier fit
     threshold: float
     warning_level: float
 
@@ -58,6 +59,7 @@ class ChangeTest(Model):
     def __init__(self, window: Window, size: int, threshold: float, warning_level: float) -> None:
         super().__init__(window, Kernel("rbf", 1.0, 1, 0.0), scales=True, tunes_gamma=False)
         self.full_size = self.size = size
+        self.maturity = 4 * max(size, 100)
         self.threshold, self.warning_level = threshold, warning_level
         self.history, self.filters = History(window), Innovations()
         self.pair, self.null = BallPair(size, self.kernel), JointNull(size)
@@ -100,11 +102,17 @@ class ChangeTest(Model):
     def report(self, _: int) -> None:
         self.on_change()
 
-    def start_anew(self, change_row: int, changed: np.ndarray) -> None:
+    def start_anew(self, change_row: int, changed: np.ndarray, gliding: np.ndarray) -> None:
         """Test only the rows from `change_row` on, and refit the `changed` features on those."""
         filters, contrasts = self.filters, self.contrasts
         filters.earlier_gain[:], filters.earlier_memory[:] = filters.gain, filters.memory
         contrasts.earlier_inflation[:] = 1 / np.where(contrasts.trust, contrasts.trust, 1)
+        # A feature that glides from one change into the next is wandering.
+        last = self.history.changed_at[gliding]
+        wanders = gliding[(last > 0) & (change_row - last < self.maturity)]
+        # If it was already filtered as such, its slope wanders too.
+        contrasts.earlier_inflation[KINDS * wanders[filters.gain[wanders] == 1] + LEVEL] *= 3
+        filters.earlier_gain[wanders], filters.earlier_memory[wanders] = 1.0, WANDERING_MEMORY
         self.history.change_row = self.history.changed_at[changed] = change_row
         self.is_testing, self.review_in = False, self.full_size // 10
 
@@ -191,7 +199,7 @@ class ChangeTest(Model):
         reference = history.series[j, history.starts[j] : window.count - self.size]
         for i in range(len(reference)):
             work[i] = reference[i]
-        if history.n_rows - history.changed_at[j] >= MATURE * max(self.full_size, 100):
+        if history.n_rows - history.changed_at[j] >= self.maturity:
             self.filters.earlier_gain[j] = 0.0
             for kind in range(KINDS):
                 self.contrasts.earlier_inflation[KINDS * j + kind] = 0.0

@@ -15,7 +15,7 @@ from onlinesvdd._core.null_level import NULL_FIELDS
 from onlinesvdd._storable import State
 from onlinesvdd._stream import clock
 from onlinesvdd.models.windowed import Time, WindowedModel, make_window
-from onlinesvdd.monitoring._diagnosis import diagnose
+from onlinesvdd.monitoring._diagnosis import diagnose, gliding
 
 CONFIRMED_SHARE = 0.6  # of chance crossings, at most: the rest end before their warning has lasted
 WARNINGS_PER_ALARM = 10
@@ -95,7 +95,7 @@ class ChangeStream(WindowedModel):
         )
         if self.changes_in_block is not None:
             self.changes_in_block.append(self.last_change)
-        core.start_anew(core.history.n_rows - n_after, changed)
+        core.start_anew(core.history.n_rows - n_after, changed, gliding(core, split, changed))
 
     def _time_of(self, slot: int) -> Time | None:
         if not self._window.tags[slot]:

@@ -33,6 +33,19 @@ def diagnose(test: ChangeTest) -> tuple[int, np.ndarray, np.ndarray]:
     return last + 1, amounts / amounts.sum(), np.flatnonzero(changed)
 
 
+def gliding(test: ChangeTest, split: int, features: np.ndarray) -> np.ndarray:
+    """Return those of `features` that were still moving on either side of their change."""
+    window = test.window
+    values = window.scaled[np.ix_(features, window.slots()[-2 * test.size :])]
+    explained = scatter = np.full(len(features), 1e-300)
+    for part in np.split(np.clip(values, -1e100, 1e100), [split], axis=1):
+        centred = part - part.mean(axis=1, keepdims=True)
+        line = np.arange(part.shape[1]) - (part.shape[1] - 1) / 2
+        explained = explained + (centred @ line) ** 2 / max(line @ line, 1)
+        scatter = scatter + (centred**2).sum(axis=1)
+    return features[2 * test.size * explained / scatter > NOTABLE]
+
+
 def _profiles(values: np.ndarray, trust: np.ndarray, floor: float) -> np.ndarray:
     """Return the squared deviate of each column's two-sample test, at each split of the rows."""
     n, centred = len(values), values - values.mean(axis=0)

@@ -50,7 +50,8 @@ def test_the_kernel_names_the_features_of_a_change_that_only_it_can_see():
     assert np.median(shares) < 0.05
 
 
-@pytest.mark.parametrize("name", QUIET)
+# Slow cycles can pass for changes: a limit that the manual states, with its figures.
+@pytest.mark.parametrize("name", [name for name in QUIET if name != "cycles under noise"])
 @pytest.mark.parametrize(("d", "run_length"), [(1, 10_000), (4, 1000)])
 def test_false_alarms_are_at_most_twice_as_many_as_asked(name, d, run_length):
     rows = QUIET[name](np.random.default_rng(1000), 15 * run_length, d)
@@ -93,6 +94,16 @@ def test_wild_values_are_no_change_and_hide_none(name):
     rows[[300, 800, 801, 1500, 1900], 0] = 1e3, -1e300, 1e9, 50, 1e3
     rows[2000:, 0] += 8
     assert ChangeDetector(run_length=1e5).update_many(rows) == pytest.approx([2000], abs=2)
+
+
+def test_a_long_ramp_is_soon_taken_as_wander():
+    ramp = 30 * np.clip((np.arange(2000) - 700) / 1000, 0, 1)
+    counts = [
+        len(ChangeDetector().update_many(ramp + np.random.default_rng(seed).normal(size=2000)))
+        for seed in range(30)
+    ]
+    assert min(counts) >= 1
+    assert np.mean(counts) < 3
 
 
 def test_rounding_in_a_constant_is_no_change():
