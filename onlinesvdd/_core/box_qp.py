@@ -172,11 +172,25 @@ class BoxQP(Struct):
                     self.weights[slot] = min(max(0.0, self.lower[slot]), self.upper[slot])
             if attempt > 0:
                 self.recoveries += 1
+                self.wipe()
                 self.restart()
             if self.pivot():
                 self.settled = True
                 return True
         raise RuntimeError("the solver did not converge; is the kernel positive semidefinite?")
+
+    @jit
+    def wipe(self) -> None:
+        """An overflow leaves NaN in padding that no later step writes."""
+        factor = self.factor
+        for row in range(len(factor.upper)):
+            for j in range(factor.upper.shape[1]):
+                factor.upper[row, j] = 0.0
+        for k in range(len(factor.work)):
+            factor.work[k] = factor.result[k] = factor.ones[k] = factor.target[k] = 0.0
+            factor.reciprocal[k] = 0.0
+        for slot in range(len(self.gram.product)):
+            self.gram.product[slot] = 0.0
 
     @jit
     def pivot(self) -> bool:
