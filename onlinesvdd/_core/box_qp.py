@@ -298,7 +298,7 @@ class BoxQP(Struct):
         for k in range(size):
             work[k] = lines[line, free[k]] + shift
         own_entry = lines[line, slot] + shift
-        jitter = JITTER * own_entry
+        jitter = JITTER * own_entry * (1 + size / 16)  # the rounding grows with the block
         factor.append(own_entry + jitter, jitter, self.gradient(slot) - level)
         free[size] = self.moved[self.n_moved] = slot
         self.is_free[slot] = True

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bench import streams
-from onlinesvdd import SVDD
+from onlinesvdd import SVDD, SVMClassifier
 from onlinesvdd._core.box_qp import BoxQP
 from onlinesvdd._core.jit import entry
 from onlinesvdd._core.kernels import Kernel
@@ -82,3 +82,10 @@ def test_columns_past_the_cache_budget_are_recomputed():
     tight._core.qp.gram.cache_bytes = 20_000
     assert tight.score_learn_many(rows) == pytest.approx(roomy.score_learn_many(rows), rel=1e-9)
     assert tight._core.qp.gram.lines.nbytes <= 20_000 < roomy._core.qp.gram.lines.nbytes
+
+
+def test_hundreds_of_free_points_that_collapse_to_one_need_no_recovery():
+    rows = np.vstack([streams.make("offset", 1000, 8), streams.make("gaussian", 300, 8)])
+    model = SVMClassifier()
+    model.learn_many(rows, np.arange(1300) % 10 == 0)
+    assert model.n_recoveries == 0
