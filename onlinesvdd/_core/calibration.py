@@ -13,7 +13,7 @@ MEMORY_ROWS = 10_000
 REVIEW_ROWS = 16
 TAIL_ROWS = 10  # a quantile with fewer rows above it is extrapolated
 PRIOR_ROWS = 500
-PRIOR_AT_ONE_PERCENT, PRIOR_POWER = 4.5, 0.8
+PRIOR_AT_ONE_PERCENT, PRIOR_POWER = 3.2, 0.8  # about the thresholds of Gaussian rows
 
 
 @struct

@@ -32,6 +32,7 @@ RELATION_ROWS, RELATION_BOUND = 5, 1.0
 # That is trusted only after enough rows to have met every mode.
 GAP_SPREAD, GAP_ROWS = 0.04, 600
 MISFIT_CEILING = 6.0
+MODE_ACTIVITY = 0.5  # a change of mode moves every channel at once, and is no fault
 QUIET_BOUND = 3.0  # a stuck sensor must not hold an incident open
 SMOOTH_ENOUGH = 0.2  # with less, rows count as independent, and memory says little
 
@@ -181,6 +182,8 @@ class Evidence(Fields):
             parts[view] = positive_part(
                 self.surprise(view) - HEAD_START - LATE_START * (1 - dependence)
             )
+        if self.sees_gaps:
+            parts[ACTIVITY] *= MODE_ACTIVITY
         for view in range(N_VIEWS):
             parts[view] *= self.weights[view]
             total += parts[view] ** 2

@@ -235,3 +235,22 @@ def test_in_a_river_pipeline():
         scores.append(pipeline.score_one(x))
         pipeline.learn_one(x)
     assert min(scores[-20:]) > max(scores[300:600])
+
+
+@pytest.mark.parametrize("window_size", [1, 20, 1000])
+@pytest.mark.parametrize("seed", range(4))
+def test_wild_streams_give_finite_scores(seed, window_size):
+    rng, monitor = np.random.default_rng(seed), make(window_size=window_size)
+    for _ in range(30):
+        size = rng.choice([0, 1e-310, 1e-9, 1, 1e150, 1.7e308], 3, p=[0.1, 0.1, 0.1, 0.5, 0.1, 0.1])
+        rows = rng.uniform(-1, 1, (rng.integers(1, 400), 3)) * size
+        rows[rng.random(rows.shape) < rng.choice([0, 0, 0.5, 1], 3)] = np.nan
+        readings = monitor.scan(rows)
+        assert np.isfinite(readings.score).all() and (readings.threshold >= 1).all()
+        assert all(sum(e.incident.causes.values()) == pytest.approx(1) for e in readings.events)
+        rng.choice([monitor.freeze, monitor.rebaseline, *[monitor.unfreeze] * 8])()
+    monitor.rebaseline()
+    rows = rng.normal(size=(6000, 3))
+    rows[5900:, 1] += 8
+    alarm = monitor.scan(rows).alarm
+    assert alarm[5000:5900].mean() < 0.05 and alarm[5920:].all()
