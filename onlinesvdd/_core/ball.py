@@ -25,6 +25,7 @@ class Ball(Expansion):
     nu: float  # 0 for the hard ball
     cost: float  # replaces nu unless 0
     ridge: float  # 1 / (4 C) where slack is squared, which leaves nu and cost at 0
+    precision: float  # as TOLERANCE
 
     total: float  # the sum of the support's weights
     center_norm2: float
@@ -44,7 +45,7 @@ class Ball(Expansion):
         cost: float,
     ) -> None:
         super().__init__(window, kernel, scales=scales, tunes_gamma=tunes_gamma)
-        self.nu, self.cost = nu, cost
+        self.nu, self.cost, self.precision = nu, cost, TOLERANCE
 
     @jit
     def bounds(self, slot: int) -> tuple[float, float]:
@@ -94,7 +95,7 @@ class Ball(Expansion):
                 square -= gram.ridge[gram.support_slots[i]] * gram.support_weights[i] ** 2
         self.center_norm2 = square / total / total
         self.place_boundary(mu)
-        qp.tolerance = TOLERANCE * self.radius2 * total
+        qp.tolerance = self.precision * self.radius2 * total
         self.boundary_width = qp.allowed_residual() / total
         follows_origin = self.kernel.kind == LINEAR and self.centers
         if follows_origin and self.center_norm2 > 1e6 * abs(mu + self.center_norm2):

@@ -19,6 +19,7 @@ from onlinesvdd._core.simd import (
 from onlinesvdd._core.struct import Matrix, Vector, grown, struct
 from onlinesvdd._core.window import NONE
 
+PRECISION = 4e-9  # of the squared radius: once for the solver, once for the ridge
 PROBES = 64
 NEIGHBOURS = 0.8  # a point's kernel values sum to this times the root of the window's count
 LEAST_CLOSENESS, MOST_CLOSENESS = 0.02, 0.25  # their mean; the first bounds the solver's work
@@ -70,9 +71,28 @@ class Clusters(Ball):
             self.review()
             if self.finds_gamma:
                 self.follow_spacing()
+        self.precision = PRECISION
+        self.solve_with_ridge(self.radius2 if self.radius2 > 0 else 1.0)
+        self.solve_with_ridge(self.radius2)
+
+    @jit
+    def solve_with_ridge(self, radius2: float) -> None:
+        """Under a narrow kernel in one or two dimensions, hundreds of nearly equal points tie for
+        the boundary, and the solver stalls. A ridge too small to break `PRECISION` parts them.
+        """
+        heaviest, total = 0.0, self.weight_to_share()
+        for slot in range(self.window.extent):
+            heaviest = max(heaviest, self.bounds(slot)[1])
+        wanted = PRECISION / 4 * radius2 * (total / heaviest if heaviest < total else 1.0)
+        if not wanted / 2 <= self.ridge <= 2 * wanted:
+            self.ridge, self.stale = wanted, True
         if self.stale:
             self.refresh()
         self.solve_plain()
+
+    @jit
+    def adapt(self, slot: int) -> None:
+        self.qp.gram.ridge[slot] = self.ridge
 
     @jit
     def follow_spacing(self) -> None:

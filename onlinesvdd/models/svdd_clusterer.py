@@ -124,6 +124,7 @@ class SVDDClusterer(BallModel, base.Clusterer):
         self._update_clusters()
         self._call.catch_up(self._core, False)
         fields = self._ball_snapshot()
+        fields["kkt_residual"] += 2 * self._core.ridge * fields["alpha"].max(initial=0.0)
         return ClusterSolution(**fields, labels=self._labels_of(fields["points"]))
 
     def _labels_of(self, rows: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from river import datasets, ensemble, evaluate, metrics, multiclass
 
 from bench import streams
 from onlinesvdd import SVDD, SVDDClassifier, SVMClassifier, dumps, loads
+from tests.reference_family import assert_optimal_svm
 
 each_classifier = pytest.mark.parametrize("cls", [SVMClassifier, SVDDClassifier])
 
@@ -157,3 +158,10 @@ def test_with_a_given_gamma_unknown_is_exactly_outside_every_ball():
     outside = [min(model.scores_one(dict(enumerate(row))).values()) > 1 for row in rows[300:]]
     assert [label == "?" for label in predictions(model, rows[300:])] == outside
     assert 0 < sum(outside) < 150
+
+
+def test_the_svm_survives_a_window_that_collapses_to_one_point_with_both_labels():
+    rows = np.vstack([streams.make("offset", 1000, 8), streams.make("gaussian", 300, 8)])
+    model = SVMClassifier()
+    model.learn_many(rows, np.arange(1300) % 10 == 0)
+    assert_optimal_svm(model)

@@ -6,6 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from bench import streams
 from onlinesvdd import SVDDClusterer, dumps, loads
+from tests.subjects.family import check_clusterer
 
 SHAPES = {
     "rings": lambda n: datasets.make_circles(n, noise=0.05, factor=0.5, random_state=7),
@@ -79,3 +80,11 @@ def test_one_row_repeated_is_one_cluster():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         SVDDClusterer(**{name: value})
+
+
+def test_hundreds_of_ties_on_one_coarse_feature_need_no_recovery():
+    model = SVDDClusterer()
+    for block in np.split((30 * streams.make("drifting", 2400, 1)).round() ** 2, 60):
+        model.learn_many(block)
+        check_clusterer(model)
+    assert model.n_recoveries == 0
