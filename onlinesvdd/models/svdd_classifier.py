@@ -1,6 +1,7 @@
 """One sliding ball for each class."""
 
-from collections.abc import Hashable
+import contextlib
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from river import base
@@ -111,14 +112,20 @@ class SVDDClassifier(Storable, base.Classifier):
         labels = [self._check_label(label) for label in one_for_each_row("y", y, table)]
         self._check_class_count(len(self._balls.keys() | labels))
         self._check_columns(table.columns)
+        known = {key for ball in self._balls.values() for key in ball._features.keys}
+        checks.check_feature_count(len(known.union(table.measured_columns())), self.window_size)
         weights = checks.check_weights(w, len(labels)).tolist()
         times, kind = [None] * len(labels), None
         if t is not None:
             seconds, kind = clock.many_to_seconds(t, len(labels))
             times, kind = seconds.tolist(), None if self.max_age is None else kind
-        self._time_kind = clock.check_same_kind(self._time_kind, kind)
-        for row, label, weight, time in zip(table.values, labels, weights, times, strict=True):
-            self._learn(dict(zip(table.columns, row.tolist(), strict=True)), label, weight, time)
+        kind = clock.check_same_kind(self._time_kind, kind)
+        with self._undone_on_error() if callable(self.kernel) else contextlib.nullcontext():
+            for row, label, weight, time in zip(table.values, labels, weights, times, strict=True):
+                self._learn(
+                    dict(zip(table.columns, row.tolist(), strict=True)), label, weight, time
+                )
+        self._time_kind = kind
 
     def forget_one(self, x: Row, y: Any) -> None:
         """Remove the newest point of class `y` that equals `x`. `ValueError` if there is none."""
@@ -151,6 +158,21 @@ class SVDDClassifier(Storable, base.Classifier):
     def solution(self, y: Any) -> Solution:
         """Return a read-only snapshot of the ball of class `y`."""
         return self._ball(y).solution()
+
+    @contextlib.contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        """Roll back every ball if the user's kernel fails in mid-block."""
+        balls, pooled, pool_in = dict(self._balls), dict(self._pooled), self._pool_in
+        try:
+            with contextlib.ExitStack() as undo:
+                for ball in balls.values():
+                    undo.enter_context(ball._undone_on_error())
+                yield
+        except BaseException:
+            self._balls, self._pool_in, self._features = balls, pool_in, None
+            self._pooled.clear()  # the balls share this dict
+            self._pooled.update(pooled)
+            raise
 
     def _vote(self, x: Row) -> int:
         """Have every ball score `x`, and return the place of the lowest."""

@@ -165,3 +165,17 @@ def test_the_svm_survives_a_window_that_collapses_to_one_point_with_both_labels(
     model = SVMClassifier()
     model.learn_many(rows, np.arange(1300) % 10 == 0)
     assert_optimal_svm(model)
+
+
+def test_a_kernel_that_fails_in_mid_block_changes_no_ball():
+    def kernel(A, B):
+        return np.where(np.abs(B).max() > 100, np.nan, A @ B.T)
+
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    rows[-1] = 1000
+    model = SVDDClassifier(kernel=kernel, scale=False)
+    model.learn_many(rows[:30], np.arange(30) % 2)
+    before = dumps(model), model.scores_one({0: 1, 1: 1})
+    with pytest.raises(ValueError, match="NaN"):
+        model.learn_many(rows[30:], np.arange(30) % 3)
+    assert (dumps(model), model.scores_one({0: 1, 1: 1})) == before
