@@ -11,6 +11,7 @@ from typing import Any
 from onlinesvdd._core.gaps import GOLDEN, SAMPLE
 from onlinesvdd._core.jit import jit
 from onlinesvdd._core.kernels import LAPLACIAN, RBF, Kernel
+from onlinesvdd._core.scaling import has_moved
 from onlinesvdd._core.struct import Vector, call_python
 from onlinesvdd._core.window import NONE, Window
 
@@ -45,9 +46,11 @@ def propose_gamma(window: Window, kernel: Kernel) -> float:
 
 
 @jit
-def survey(window: Window, scales: bool) -> None:
+def survey(window: Window, scales: bool, centers: bool) -> None:
     """Now and then, set `narrowing`, or else `focus` and `is_focused`, from a sample."""
     window.survey_in -= 1
+    if scales and window.narrowing * window.focus > 1 and has_moved(window, centers):
+        window.survey_in = 0  # a narrow kernel on data that have changed can be very slow
     if window.survey_in > 0 or not draw_slots(window):
         return
     window.survey_in, gaps = REVIEWS_PER_SURVEY, window.gaps

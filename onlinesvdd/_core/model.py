@@ -238,7 +238,7 @@ class Model(Struct):
 
     @jit
     def look_for_gaps(self) -> None:
-        survey(self.window, self.scales)
+        survey(self.window, self.scales, self.centers)
 
     @jit
     def wanted_gamma(self) -> float:

@@ -109,8 +109,8 @@ def wanted_scale(window: Window, j: int, centers: bool) -> float:
 
 
 @jit
-def standardise(window: Window, centers: bool) -> bool:
-    """Adopt the measured means and spreads if they have moved. Return whether they had."""
+def has_moved(window: Window, centers: bool) -> bool:
+    """Whether the measured means and spreads are far from those in force."""
     moved, squares = False, 0.0
     slack = FULL_SLACK if window.count >= window.size else 1.0
     for j in range(window.n_features):
@@ -120,7 +120,13 @@ def standardise(window: Window, centers: bool) -> bool:
         moved |= change > MOVED_ALONE or (
             centers and abs(window.mean[j] - window.offset[j]) > scale
         )
-    if not moved and squares <= MOVED_TOGETHER**2 * window.n_features:
+    return moved or squares > MOVED_TOGETHER**2 * window.n_features
+
+
+@jit
+def standardise(window: Window, centers: bool) -> bool:
+    """Adopt the measured means and spreads if they have moved. Return whether they had."""
+    if not has_moved(window, centers):
         return False
     for j in range(window.n_features):
         window.scale[j] = wanted_scale(window, j, centers)
