@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from onlinesvdd._core.jit import jit
-from onlinesvdd._core.model import Model
-from onlinesvdd._core.profile import invert
-from onlinesvdd._core.simd import dot
-from onlinesvdd._core.struct import Matrix, struct, zeros
+from onlinesvdd._core.alarms.profile import invert
+from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.simd import dot
+from onlinesvdd._core.compiler.struct import Matrix, struct, zeros
+from onlinesvdd._core.sliding.model import Model
 from onlinesvdd.models.detector import Detector
 from onlinesvdd.models.windowed import make_kernel, make_window
 

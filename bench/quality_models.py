@@ -10,7 +10,7 @@ from river import anomaly, preprocessing, stats
 from bench import baselines
 from bench.datasets import Stream
 from onlinesvdd import SVDD, Ellipsoid, KernelEllipsoid, Monitor
-from onlinesvdd._core.evidence import VIEWS
+from onlinesvdd._core.alarms.evidence import VIEWS
 
 ALARM_RATE = 0.01
 

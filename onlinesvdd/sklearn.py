@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 import onlinesvdd
-from onlinesvdd._core.kernels import KernelFunction
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._extras import needs_extra
 from onlinesvdd._stream.checks import MAX_WINDOW, check_integer, check_weights
 from onlinesvdd.models.detector import Detector

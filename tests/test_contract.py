@@ -60,6 +60,13 @@ def test_an_empty_model_saves_and_loads(subject):
 
 
 @each_subject
+def test_river_measures_the_models_own_memory(subject):
+    model = subject.make()
+    run(subject, model, ROWS[:10])
+    assert model._raw_memory_usage < 150_000
+
+
+@each_subject
 def test_asking_changes_nothing(subject):
     model = subject.make(window_size=50)
     run(subject, model, ROWS[:60])

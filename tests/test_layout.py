@@ -12,6 +12,10 @@ import onlinesvdd
 
 ROOT = Path(onlinesvdd.__file__).parent
 LAYERS = [
+    {"_core.compiler"},
+    {"_core.solver"},
+    {"_core.sliding"},
+    {"_core.balls", "_core.ellipsoids", "_core.alarms", "_core.changes"},
     {"_core", "_extras", "_files", "_storable"},
     {"_stream", "storage"},
     {"models"},
@@ -44,7 +48,8 @@ def imports_by_module():
 
 
 def layer_of(module):
-    return next(i for i, layer in enumerate(LAYERS) if module.split(".")[1] in layer)
+    _, *parts = module.split(".")
+    return next(i for i, layer in enumerate(LAYERS) if layer & {parts[0], ".".join(parts[:2])})
 
 
 def test_imports_run_one_way():

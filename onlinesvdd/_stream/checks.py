@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.kernels import MAX_FEATURES
+from onlinesvdd._core.solver.kernels import MAX_FEATURES
 
 MAX_WINDOW = 10_000_000
 MAX_CELLS = 500_000_000  # window_size x features, at about 17 bytes each

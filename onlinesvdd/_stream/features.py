@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.dicts import dict_copier
+from onlinesvdd._core.compiler.dicts import dict_copier
 
 Row = Mapping[Any, Any]
 _NOT_NUMBERS = (str, bytes, np.complexfloating, np.datetime64, np.timedelta64)  # yet float() works

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from onlinesvdd._core.spread import spread_by_feature
+from onlinesvdd._core.balls.spread import spread_by_feature
 from onlinesvdd._stream import checks
 from onlinesvdd.models.one_class_svm import OneClassSVM
 from onlinesvdd.models.svdd import SVDD

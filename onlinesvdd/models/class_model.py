@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.class_ball import ClassBall, Jury
-from onlinesvdd._core.window import NONE, WARM_UP
+from onlinesvdd._core.balls.class_ball import ClassBall, Jury
+from onlinesvdd._core.sliding.window import NONE, WARM_UP
 from onlinesvdd._storable import State
 from onlinesvdd._stream.features import Features
 from onlinesvdd.models.quadratic import BallModel, check_slack, make_core

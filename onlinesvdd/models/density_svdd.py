@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.density import DensityBall
-from onlinesvdd._core.kernels import KernelFunction
+from onlinesvdd._core.balls.density import DensityBall
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
 from onlinesvdd._stream.features import Row

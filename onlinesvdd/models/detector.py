@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from onlinesvdd._core.window import InfiniteValue
+from onlinesvdd._core.sliding.window import InfiniteValue
 from onlinesvdd._stream.features import Row
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import NOTHING, Time, WindowedModel

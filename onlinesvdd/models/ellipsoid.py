@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core import ellipsoid
+from onlinesvdd._core.ellipsoids import ellipsoid
 from onlinesvdd._stream import checks
 from onlinesvdd.models.minimum_volume import MinimumVolume, check_slack, check_vector
 from onlinesvdd.models.windowed import Duration, make_window

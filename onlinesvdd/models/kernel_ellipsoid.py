@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core import kernel_ellipsoid
-from onlinesvdd._core.kernels import KernelFunction
+from onlinesvdd._core.ellipsoids import kernel_ellipsoid
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream import checks
 from onlinesvdd.models.minimum_volume import MinimumVolume, check_slack, check_vector
 from onlinesvdd.models.windowed import Duration, make_kernel, make_window

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.kernels import LINEAR
-from onlinesvdd._core.log_det import LogDet
+from onlinesvdd._core.ellipsoids.log_det import LogDet
+from onlinesvdd._core.solver.kernels import LINEAR
 from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
 from onlinesvdd.models.detector import Detector

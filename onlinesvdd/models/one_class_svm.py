@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.ball import Ball
-from onlinesvdd._core.half_space import HalfSpace
-from onlinesvdd._core.kernels import KernelFunction
+from onlinesvdd._core.balls.ball import Ball
+from onlinesvdd._core.balls.half_space import HalfSpace
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream.features import Row
 from onlinesvdd.models.detector import Detector
 from onlinesvdd.models.quadratic import BallModel, check_slack, make_core

@@ -4,9 +4,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from onlinesvdd._core.ball import Ball
-from onlinesvdd._core.expansion import Expansion
-from onlinesvdd._core.kernels import LINEAR
+from onlinesvdd._core.balls.ball import Ball
+from onlinesvdd._core.balls.expansion import Expansion
+from onlinesvdd._core.solver.kernels import LINEAR
 from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
 from onlinesvdd.models.windowed import WindowedModel, make_kernel, make_window

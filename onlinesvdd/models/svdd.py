@@ -1,7 +1,7 @@
 """Support vector data description on a sliding window."""
 
-from onlinesvdd._core.ball import Ball
-from onlinesvdd._core.kernels import KernelFunction
+from onlinesvdd._core.balls.ball import Ball
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream import checks
 from onlinesvdd.models.detector import Detector
 from onlinesvdd.models.quadratic import LEAST_C, MOST_C, BallModel, check_slack, make_core

@@ -6,9 +6,9 @@ from typing import Any
 
 from river import base
 
-from onlinesvdd._core.class_ball import Jury
-from onlinesvdd._core.kernels import KernelFunction
-from onlinesvdd._core.window import InfiniteValue
+from onlinesvdd._core.balls.class_ball import Jury
+from onlinesvdd._core.sliding.window import InfiniteValue
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._storable import State, Storable
 from onlinesvdd._stream import checks, clock
 from onlinesvdd._stream.features import Features, Row, measured_values

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from river import base
 
-from onlinesvdd._core.clusters import Clusters
-from onlinesvdd._core.window import InfiniteValue
+from onlinesvdd._core.balls.clusters import Clusters
+from onlinesvdd._core.sliding.window import InfiniteValue
 from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
 from onlinesvdd._stream.features import Row

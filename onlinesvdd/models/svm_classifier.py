@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from river import base
 
-from onlinesvdd._core.kernels import KernelFunction
-from onlinesvdd._core.separator import Separator
-from onlinesvdd._core.window import InfiniteValue
+from onlinesvdd._core.balls.separator import Separator
+from onlinesvdd._core.sliding.window import InfiniteValue
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
 from onlinesvdd._stream.features import Row

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.kernels import KernelFunction
-from onlinesvdd._core.two_class import NORMAL, WEIGHTLESS_ANOMALY, TwoClassBall
+from onlinesvdd._core.balls.two_class import NORMAL, WEIGHTLESS_ANOMALY, TwoClassBall
+from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream import checks
 from onlinesvdd._stream.features import Row
 from onlinesvdd._stream.labels import is_anomaly, one_for_each_row

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core import bandwidth
-from onlinesvdd._core.kernels import CALLABLE, KINDS, Kernel, KernelFunction
-from onlinesvdd._core.model import Model
-from onlinesvdd._core.window import NONE, InfiniteValue, Window
+from onlinesvdd._core.sliding import bandwidth
+from onlinesvdd._core.sliding.model import Model
+from onlinesvdd._core.sliding.window import NONE, InfiniteValue, Window
+from onlinesvdd._core.solver.kernels import CALLABLE, KINDS, Kernel, KernelFunction
 from onlinesvdd._storable import State, Storable
 from onlinesvdd._stream import checks, clock
 from onlinesvdd._stream.features import Features, Row, measured_values
@@ -300,7 +300,7 @@ class WindowedModel(Storable):
         for name in _FEATURE_STATE:
             getattr(window, name)[: window.n_features] = state[name]
         window.n_flat = int(window.is_flat[: window.n_features].sum())
-        bandwidth.import_survey(window, state.get("bandwidth"))
+        bandwidth.import_survey(window, state["bandwidth"])
         if core.tunes_gamma:
             core.kernel.gamma = state["gamma"]
         core.review_in = max(state["review_in"], 1)  # not during the solve that follows

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onlinesvdd._core.change import DRIFT, WARMING_UP, WARNING, ChangeTest
-from onlinesvdd._core.history import history_size
-from onlinesvdd._core.null_level import NULL_FIELDS
+from onlinesvdd._core.changes.change import DRIFT, WARMING_UP, WARNING, ChangeTest
+from onlinesvdd._core.changes.history import history_size
+from onlinesvdd._core.changes.null_level import NULL_FIELDS
 from onlinesvdd._storable import State
 from onlinesvdd._stream import clock
 from onlinesvdd.models.windowed import Time, WindowedModel, make_window

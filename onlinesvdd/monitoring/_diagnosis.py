@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from onlinesvdd._core.agreements import AGREEMENT_FLOOR
-from onlinesvdd._core.ball_pair import LEAST_SPREAD
-from onlinesvdd._core.change import ChangeTest
-from onlinesvdd._core.contrasts import KINDS, LEAST_VARIANCE, LEVEL, LINK, SPREAD
+from onlinesvdd._core.changes.agreements import AGREEMENT_FLOOR
+from onlinesvdd._core.changes.ball_pair import LEAST_SPREAD
+from onlinesvdd._core.changes.change import ChangeTest
+from onlinesvdd._core.changes.contrasts import KINDS, LEAST_VARIANCE, LEVEL, LINK, SPREAD
 
 CHANCE = 4.0  # a squared normal deviate up to this is no evidence
 NOTABLE = 12.0  # and from this on, a feature has changed

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from onlinesvdd._core import guard
-from onlinesvdd._core.episode import NOTHING_NEW, OPENED
-from onlinesvdd._core.guard import COMMIT, JUDGE, Guard
-from onlinesvdd._core.window import NONE
+from onlinesvdd._core.alarms import guard
+from onlinesvdd._core.alarms.episode import NOTHING_NEW, OPENED
+from onlinesvdd._core.alarms.guard import COMMIT, JUDGE, Guard
+from onlinesvdd._core.sliding.window import NONE
 from onlinesvdd._storable import State, Storable
 from onlinesvdd._stream import checks, clock
 from onlinesvdd._stream.features import Features, Row

@@ -7,7 +7,7 @@ import math
 from collections.abc import Hashable, Sequence
 from operator import itemgetter
 
-from onlinesvdd._core.episode import OPENED, RECOVERED, Episode
+from onlinesvdd._core.alarms.episode import OPENED, RECOVERED, Episode
 from onlinesvdd._storable import State
 from onlinesvdd._stream import clock
 from onlinesvdd.monitoring.incident import Incident, Moment

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from river import base
 
-from onlinesvdd._core.change import DRIFT, WARNING
+from onlinesvdd._core.changes.change import DRIFT, WARNING
 from onlinesvdd._storable import State, Storable
 from onlinesvdd._stream import checks
 from onlinesvdd._stream.features import Row

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from river import base
 
-from onlinesvdd._core.guard import COMMIT, JUDGE, REBASELINE
-from onlinesvdd._core.window import InfiniteValue
+from onlinesvdd._core.alarms.guard import COMMIT, JUDGE, REBASELINE
+from onlinesvdd._core.sliding.window import InfiniteValue
 from onlinesvdd._stream import checks, clock
 from onlinesvdd._stream.features import Row, measured_values
 from onlinesvdd.models.detector import Detector

@@ -5,10 +5,10 @@ import pytest
 
 from bench import streams
 from onlinesvdd import SVDD, SVMClassifier
-from onlinesvdd._core.box_qp import BoxQP
-from onlinesvdd._core.jit import entry
-from onlinesvdd._core.kernels import Kernel
-from onlinesvdd._core.simd import LANES, exp, load, store
+from onlinesvdd._core.compiler.jit import entry
+from onlinesvdd._core.compiler.simd import LANES, exp, load, store
+from onlinesvdd._core.solver.box_qp import BoxQP
+from onlinesvdd._core.solver.kernels import Kernel
 from tests import reference
 
 

@@ -1,0 +1,1 @@
+"""A monitor's compiled step, around any model."""

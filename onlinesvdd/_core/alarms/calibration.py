@@ -1,0 +1,68 @@
+"""The threshold: a quantile of past normal rows' scores, from a fading histogram."""
+
+import math
+
+import numpy as np
+
+from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.struct import Vector, struct
+from onlinesvdd._core.sliding.by_feature import Fields
+
+BINS, BINS_PER_E = 160, 40  # scores from 1 to e^4; a row with nothing odd scores just under 1
+MEMORY_ROWS = 10_000
+REVIEW_ROWS = 16
+TAIL_ROWS = 10  # a quantile with fewer rows above it is extrapolated
+PRIOR_ROWS = 500
+PRIOR_AT_ONE_PERCENT, PRIOR_POWER = 3.2, 0.8  # about the thresholds of Gaussian rows
+
+
+@struct
+class Calibration(Fields):
+    STORED = ("histogram", "total", "count", "threshold")
+
+    alarm_rate: float
+    histogram: Vector
+    total: float  # with the scores below the first bin
+    count: int
+    threshold: float
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.histogram = np.zeros(BINS)
+
+    @jit
+    def add(self, score: float) -> None:
+        if score >= 1:
+            self.histogram[min(int(math.log(score) * BINS_PER_E), BINS - 1)] += 1
+        self.total += 1
+        self.count += 1
+        if self.count % REVIEW_ROWS == 0:
+            # Early scores fade fastest, since they came from the poorest fit.
+            fade = 1 - REVIEW_ROWS / min(self.count + REVIEW_ROWS, MEMORY_ROWS)
+            histogram = self.histogram
+            for i in range(BINS):
+                histogram[i] = histogram[i] * fade if histogram[i] > 1e-9 else 0.0
+            self.total *= fade
+            self.review()
+
+    @entry
+    def review(self) -> None:
+        """Set the threshold. A few hundred rows say little of a tail, so a prior leads at first."""
+        rate = self.alarm_rate
+        prior = PRIOR_AT_ONE_PERCENT * (math.log(rate) / math.log(0.01)) ** PRIOR_POWER
+        seen = max(rate, min(TAIL_ROWS / max(self.total, 1.0), 0.05))
+        estimate = self.quantile(seen)
+        if seen > rate:
+            slope = (estimate - self.quantile(4 * seen)) / math.log(4)
+            estimate += slope * math.log(seen / rate)
+        doubt = math.exp(-self.count / PRIOR_ROWS)
+        self.threshold = max(estimate ** (1 - doubt) * prior**doubt, 1.0)
+
+    @jit
+    def quantile(self, share_above: float) -> float:
+        wanted, histogram = share_above * self.total, self.histogram
+        for i in range(BINS - 1, -1, -1):
+            if histogram[i] > wanted:
+                return math.exp((i + 1 - wanted / histogram[i]) / BINS_PER_E)
+            wanted -= histogram[i]
+        return 1.0

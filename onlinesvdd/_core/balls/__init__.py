@@ -1,0 +1,1 @@
+"""The ball family: each file states a problem for the solver, or helps one to."""

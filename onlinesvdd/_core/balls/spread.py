@@ -1,0 +1,29 @@
+"""How much of a ball's size each feature accounts for."""
+
+from onlinesvdd._core.balls.ball import LARGEST, Ball
+from onlinesvdd._core.compiler.jit import entry
+from onlinesvdd._core.compiler.simd import LANES, lane_sum, load, minimum, splat
+from onlinesvdd._core.compiler.struct import Vector
+from onlinesvdd._core.solver.kernels import LAPLACIAN, LINEAR
+
+
+@entry
+def spread_by_feature(ball: Ball, out: Vector) -> None:
+    """Add to `out` the derivative of the optimum by a factor on each feature's distances.
+
+    For the linear kernel that is half the weighted sum of squared differences over all pairs.
+    """
+    gram, kind, point = ball.qp.gram, ball.kernel.kind, ball.window.query
+    points, weights, row = gram.support_points, gram.support_weights, gram.probe_row
+    unit = 0.5 if kind == LINEAR else ball.kernel.gamma
+    for position in range(gram.n_support):
+        gram.copy_point(gram.support_slots[position], point)
+        gram.evaluate(point)
+        for j in range(len(out)):
+            total = splat(0.0)
+            for i in range(0, gram.n_support, LANES):
+                gap = abs(load(points, (j, i)) - point[j])
+                term = minimum(gap if kind == LAPLACIAN else gap * gap, LARGEST)
+                term = term if kind == LINEAR else term * load(row, i)
+                total += term * (load(weights, i) * (1 / ball.total))
+            out[j] += unit * lane_sum(total) * (weights[position] / ball.total)

@@ -1,0 +1,1 @@
+"""The test for a change between two adjacent windows."""

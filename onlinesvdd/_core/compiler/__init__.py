@@ -1,0 +1,1 @@
+"""Extensions to Numba: how code is compiled and cached, structs, and SIMD."""

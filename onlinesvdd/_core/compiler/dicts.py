@@ -1,0 +1,114 @@
+"""Copy a plain dict of numbers into a row, through CPython's own interface.
+
+This is the only compiled code that sees Python objects: the same copy in Python would cost a
+fifth of a whole slide. Objects are handled as their addresses, and never kept.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from onlinesvdd._core.compiler.jit import entry
+
+# Commonest first. `float()` would also take some text, dates and complex numbers.
+_NUMBER_TYPES = (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.bool_)
+
+_EMPTY_DICT: dict[Any, Any] = {}
+_WORD = types.intp
+_tuple_size = types.ExternalFunction("PyTuple_Size", _WORD(_WORD))
+_tuple_item = types.ExternalFunction("PyTuple_GetItem", _WORD(_WORD, _WORD))
+_dict_size = types.ExternalFunction("PyDict_Size", _WORD(_WORD))
+_dict_item = types.ExternalFunction("PyDict_GetItem", _WORD(_WORD, _WORD))
+_length = types.ExternalFunction("PySequence_Size", _WORD(_WORD))
+_as_float = types.ExternalFunction("PyFloat_AsDouble", types.float64(_WORD))
+_error = types.ExternalFunction("PyErr_Occurred", _WORD())
+_clear_error = types.ExternalFunction("PyErr_Clear", types.void())
+
+
+class _ObjectType(types.Type):
+    """An argument that arrives as whatever Python passed."""
+
+
+_OBJECT = _ObjectType("python_object")
+extending.register_model(_ObjectType)(extending.models.OpaqueModel)
+extending.unbox(_ObjectType)(lambda _, python_object, __: extending.NativeValue(python_object))
+
+
+@extending.intrinsic
+def _address(_: Any, value: Any) -> Any:
+    return _WORD(value), lambda _, builder, __, args: builder.ptrtoint(args[0], cgutils.intp_t)
+
+
+@extending.intrinsic
+def _dict_next(_: Any, dictionary: Any, position: Any) -> Any:
+    """Return the next position, key and value; the last two are 0 at the end."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero = cgutils.intp_t(0)
+        slots = [cgutils.alloca_once_value(builder, value) for value in (args[1], zero, zero)]
+        kind = ir.FunctionType(ir.IntType(32), [zero.type, *(slot.type for slot in slots)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "PyDict_Next")
+        builder.call(function, [args[0], *slots])
+        return context.make_tuple(builder, signature.return_type, list(map(builder.load, slots)))
+
+    return types.UniTuple(_WORD, 3)(_WORD, _WORD), generate
+
+
+def _header_word(offset: int, result: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = builder.add(args[0], cgutils.intp_t(offset))
+        return builder.load(builder.inttoptr(address, context.get_value_type(result).as_pointer()))
+
+    return extending.intrinsic(lambda _, address: (result(_WORD), generate))
+
+
+# Every object's header ends with its type, and an array's first field is its data.
+_type_of = _header_word(object.__basicsize__ - _WORD.bitwidth // 8, _WORD)
+_array_data = _header_word(object.__basicsize__, types.CPointer(types.float64))
+
+
+@entry
+def _copy(number_types: Any, empty_dict: Any, none: Any, keys: Any, x: Any, row: Any) -> bool:
+    number_types, keys, x = _address(number_types), _address(keys), _address(x)
+    if _type_of(x) != _type_of(_address(empty_dict)) or _length(_address(row)) < _tuple_size(keys):
+        return False
+    out, n_found, usual_type, position = _array_data(_address(row)), 0, 0, 0
+    for j in range(_tuple_size(keys)):
+        position, key, value = _dict_next(x, position)
+        if key != _tuple_item(keys, j):  # usually the very same keys come in the same order
+            value = _dict_item(x, _tuple_item(keys, j))
+        n_found += value != 0
+        if value == 0 or value == _address(none):
+            out[j] = math.nan
+            continue
+        k = 0
+        while usual_type != _type_of(value):
+            if k == _tuple_size(number_types):
+                return False
+            usual_type, k = _tuple_item(number_types, k), k + 1
+        out[j] = _as_float(value)
+        if out[j] == -1 and _error():
+            _clear_error()
+            return False
+    return n_found == _dict_size(x)
+
+
+@functools.cache
+def _compiled_copy() -> Callable[..., bool]:
+    return _copy.compile((_OBJECT,) * 6)  # type: ignore[attr-defined]
+
+
+def dict_copier(keys: tuple[Any, ...]) -> Callable[[Any, np.ndarray], bool]:
+    """Return `copy(x, row)`, which writes the values of `keys` to `row`, a contiguous float
+    vector, with NaN for None or an absent key. It returns False, perhaps having written
+    some, unless `x` is a plain dict of plain numbers with no other keys.
+    """
+    copy = _compiled_copy()
+    # Not a partial, through which river's measure of memory would reach all of Numba.
+    return lambda x, row: copy(_NUMBER_TYPES, _EMPTY_DICT, None, keys, x, row)

@@ -1,0 +1,240 @@
+"""Sixteen floats as one value in compiled code. LLVM maps them to whatever the CPU has.
+
+Loops over `Lanes` have no remainder to handle, so arrays are `padded` to a whole number of them.
+Arithmetic, comparisons, `&`, `|` and `abs` work lane by lane, and a float stands for all lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from onlinesvdd._core.compiler.jit import jit
+
+LANES = 16
+Lanes = Any
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
+_INDEX = ir.IntType(32)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+class _MaskType(types.Type):
+    pass
+
+
+_lanes, _mask = _LanesType("lanes"), _MaskType("lane_mask")
+_Model = extending.models.PrimitiveModel
+extending.register_model(_LanesType)(lambda manager, kind: _Model(manager, kind, _DOUBLES))
+extending.register_model(_MaskType)(
+    lambda manager, kind: _Model(manager, kind, ir.VectorType(ir.IntType(1), LANES))
+)
+
+
+def padded(count: int) -> int:
+    """Round up to whole lanes."""
+    return -(-count // LANES) * LANES
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(order))
+
+
+def _widen(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    """Return the arguments, with each number repeated across the lanes."""
+    values = []
+    for kind, value in zip(signature.args, args, strict=True):
+        if isinstance(kind, types.Number):
+            number = context.cast(builder, value, kind, types.float64)
+            first = builder.insert_element(_DOUBLES(ir.Undefined), number, _INDEX(0))
+            value = _shuffle(builder, first, [0] * LANES)
+        values.append(value)
+    return values
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, *call: emit(builder, *_widen(context, builder, *call))
+
+
+def _define_operator(symbol: Any, operand: Any, result: Any, emit: Callable[..., Any]) -> None:
+    extending.type_callable(symbol)(lambda _: lambda a, b: result if operand in (a, b) else None)
+    for kinds in ((operand, operand), (operand, types.Number), (types.Number, operand)):
+        extending.lower_builtin(symbol, *kinds)(_lowering(emit))
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.fcmp_ordered(sign, a, b)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+for _symbol, _emit in {
+    operator.add: ir.IRBuilder.fadd,
+    operator.iadd: ir.IRBuilder.fadd,
+    operator.sub: ir.IRBuilder.fsub,
+    operator.isub: ir.IRBuilder.fsub,
+    operator.mul: ir.IRBuilder.fmul,
+    operator.imul: ir.IRBuilder.fmul,
+    operator.truediv: ir.IRBuilder.fdiv,
+}.items():
+    _define_operator(_symbol, _lanes, _lanes, _emit)
+for _symbol, _sign in {
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
+}.items():
+    _define_operator(_symbol, _lanes, _mask, _comparison(_sign))
+_define_operator(operator.and_, _mask, _mask, ir.IRBuilder.and_)
+_define_operator(operator.or_, _mask, _mask, ir.IRBuilder.or_)
+extending.type_callable(abs)(lambda _: lambda a: _lanes if a == _lanes else None)
+
+
+@extending.lower_builtin(abs, _lanes)
+def _absolute(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    bits = builder.and_(builder.bitcast(args[0], _INTEGERS), _INTEGERS([2**63 - 1] * LANES))
+    return builder.bitcast(bits, _DOUBLES)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind, index_kind = signature.args[:2]
+    array = context.make_array(kind)(context, builder, args[0])
+    index = (
+        cgutils.unpack_tuple(builder, args[1])
+        if isinstance(index_kind, types.BaseTuple)
+        else [args[1]]
+    )
+    if context.enable_boundscheck:
+        last = [*index[:-1], builder.add(index[-1], index[-1].type(LANES - 1))]
+        cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=True)
+    first = cgutils.get_item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(
+        first, ir.VectorType(context.get_data_type(kind.dtype), LANES).as_pointer()
+    )
+
+
+@extending.intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """Read lanes from `array[index]` on; `index` is `i` or `(row, i)`. Flags become 0 and 1."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = builder.load(_pointer(context, builder, signature, args), align=1)
+        return values if array.dtype == types.float64 else builder.uitofp(values, _DOUBLES)
+
+    return _lanes(array, index), generate
+
+
+@extending.intrinsic
+def store(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """Write lanes to `array[index]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _pointer(context, builder, signature, args), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, index, _lanes), generate
+
+
+@extending.intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """Repeat a number across the lanes."""
+    return _lanes(number), _lowering(lambda builder, value: value)
+
+
+@extending.intrinsic
+def count_from(_: Any, start: Any) -> Any:
+    """Return start, start + 1, ..."""
+    steps = _DOUBLES([float(i) for i in range(LANES)])
+    return _lanes(start), _lowering(lambda builder, value: builder.fadd(value, steps))
+
+
+@extending.intrinsic
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    return _lanes(mask, a, b), _lowering(ir.IRBuilder.select)
+
+
+@extending.intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The larger of each pair; `b` if either is NaN."""
+    return _lanes(a, b), _lowering(_larger)
+
+
+@extending.intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """The smaller of each pair; `b` if either is NaN."""
+    return _lanes(a, b), _lowering(_smaller)
+
+
+@extending.intrinsic
+def lane_bits(_: Any, mask: Any) -> Any:
+    """Return a mask as an integer, with the first lane in the lowest bit."""
+
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.zext(builder.bitcast(bits, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(mask), _lowering(emit)
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def emit(builder: Any, values: Any) -> Any:
+        while (half := values.type.count // 2) > 0:
+            low, high = list(range(half)), list(range(half, 2 * half))
+            values = combine(
+                builder, _shuffle(builder, values, low), _shuffle(builder, values, high)
+            )
+        return builder.extract_element(values, _INDEX(0))
+
+    return extending.intrinsic(lambda _, values: (types.float64(values), _lowering(emit)))
+
+
+lane_sum = _reduction(ir.IRBuilder.fadd)
+lane_max = _reduction(_larger)
+lane_min = _reduction(_smaller)
+
+
+@extending.intrinsic
+def _low_bits_as_exponent(_: Any, values: Any) -> Any:
+    def emit(builder: Any, numbers: Any) -> Any:
+        bits = builder.shl(builder.bitcast(numbers, _INTEGERS), _INTEGERS([52] * LANES))
+        return builder.bitcast(bits, _DOUBLES)
+
+    return _lanes(values), _lowering(emit)
+
+
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + the exponent bias in the low bits
+_SMALLEST_EXPONENT = -300.0  # products of smaller values would be denormal, which is slow
+
+
+@jit
+def exp(x: Lanes) -> Lanes:
+    """Return e^x for x <= 0, to one unit in the last place; 0 below e^-300."""
+    shifted = x * 1.4426950408889634 + _ROUNDER
+    k = shifted - _ROUNDER
+    r = x - k * 0.6931471803691238 - k * 1.9082149292705877e-10  # ln 2, in two parts
+    p = r * (1 / 6227020800) + 1 / 479001600
+    p = (((p * r + 1 / 39916800) * r + 1 / 3628800) * r + 1 / 362880) * r + 1 / 40320
+    p = (((p * r + 1 / 5040) * r + 1 / 720) * r + 1 / 120) * r + 1 / 24
+    p = (((p * r + 1 / 6) * r + 0.5) * r + 1.0) * r + 1.0
+    return where(x > _SMALLEST_EXPONENT, p * _low_bits_as_exponent(shifted), 0.0)
+
+
+@jit
+def dot(a: Any, b: Any, count: int) -> float:
+    """Sum `a * b` over `count` entries. In the padding, one must be 0 and the other finite."""
+    total = splat(0.0)
+    for i in range(0, count, LANES):
+        total += load(a, i) * load(b, i)
+    return lane_sum(total)

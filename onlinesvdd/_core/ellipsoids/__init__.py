@@ -1,0 +1,1 @@
+"""Minimum-volume ellipsoids, by Newton steps on the solver."""

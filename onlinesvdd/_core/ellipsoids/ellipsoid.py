@@ -1,0 +1,243 @@
+"""The ellipsoid's geometry in the features' own space."""
+
+import math
+
+from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.simd import (
+    LANES,
+    Lanes,
+    lane_max,
+    load,
+    maximum,
+    minimum,
+    padded,
+    splat,
+    store,
+)
+from onlinesvdd._core.compiler.struct import Matrix, Vector, call_python, grown, struct
+from onlinesvdd._core.ellipsoids.dense import (
+    GROUP,
+    Cholesky,
+    center_columns,
+    clipped,
+    four_products,
+    roomy,
+    scatter,
+    unit_columns,
+)
+from onlinesvdd._core.ellipsoids.frame import Frame
+from onlinesvdd._core.ellipsoids.log_det import LARGEST, LogDet
+from onlinesvdd._core.sliding.window import Window
+from onlinesvdd._core.solver.kernels import Kernel
+
+FLAT = 1e-3  # the window is flat when the ridge alone holds up this much of a dimension
+DRIFT = 64.0  # S in the frame may stray this far from the identity
+LEAST_TO_KEEP = 48  # with fewer free points, a fresh Hessian costs less than extending the last
+
+
+@struct
+class Ellipsoid(LogDet):
+    """All of it is in the frame's coordinates.
+
+    The support outside the pool keeps its weights for a round. So it is folded into one point at
+    its mean, which follows the members, and a fixed part of S.
+    """
+
+    frame: Frame
+    has_frame: bool
+    factor: Cholesky  # of S
+    center: Vector
+    fixed: Matrix  # the ridge, and the scatter of the folded points
+    fixed_spread: float  # the trace of that scatter
+    row: Vector
+
+    packed: Matrix  # by position in the pool, as are the next three
+    masses: Vector
+    whitened: Matrix
+    anchored: Matrix  # whitened as of the pool's matrix, by the next two
+    anchor: Cholesky
+    anchor_center: Vector
+
+    def __init__(
+        self, window: Window, *, scales: bool, nu: float, cost: float, ridge: float
+    ) -> None:
+        kernel = Kernel("linear", 1.0, 1, 0.0)
+        super().__init__(
+            window, kernel, scales=scales, tunes_gamma=False, nu=nu, cost=cost, ridge=ridge
+        )
+        self.centers = scales  # the frame has its own origin
+        self.frame, self.factor, self.anchor = Frame(window), Cholesky(), Cholesky()
+
+    def resized(self) -> None:
+        super().resized()
+        n_rows = max(padded(self.window.n_features), len(self.row))
+        for part in (self.frame, self.factor, self.anchor):
+            part.reserve(n_rows)
+        for name in ("center", "anchor_center", "row"):
+            setattr(self, name, grown(getattr(self, name), n_rows))
+        self.fixed = grown(self.fixed, n_rows, n_rows)
+        self.grow_packed(n_rows)
+
+    def grow_packed(self, count: int) -> None:
+        size = max(roomy(count), len(self.masses))
+        self.masses = grown(self.masses, size)
+        for name in ("packed", "whitened", "anchored"):
+            setattr(self, name, grown(getattr(self, name), len(self.row), size))
+
+    @entry
+    def is_ready(self) -> bool:
+        # The mean distance is the number of dimensions that the data hold up.
+        spans = self.ridge > 0 or self.dual.mean > self.window.n_features - FLAT
+        return self.window.is_warm() and spans
+
+    @jit
+    def reset(self) -> None:
+        self.has_frame = False
+
+    @jit
+    def review_ridge(self) -> None:
+        """The ridge changes with the frame."""
+
+    @jit
+    def distances(self, columns: Matrix, i: int) -> Lanes:
+        """Return the distances of sixteen points, and leave them whitened in the frame's tile."""
+        tile, center = self.frame.tile, self.center
+        for j in range(self.window.n_features):
+            store(tile, (j, 0), load(columns, (j, i)) - center[j])
+        return minimum(self.factor.whiten(tile, 0), LARGEST)
+
+    @jit
+    def query_distance(self) -> float:
+        self.frame.take_query()
+        return lane_max(self.distances(self.frame.tile, 0))
+
+    @jit
+    def place(self, slot: int) -> float:
+        if not self.has_frame:
+            return 0.0
+        self.frame.take_query()
+        self.frame.keep_query(slot)
+        return lane_max(self.distances(self.frame.tile, 0))
+
+    @jit
+    def scan(self) -> None:
+        for i in range(0, self.window.extent, LANES):
+            store(self.dual.distances, i, self.distances(self.frame.points, i))
+
+    @jit
+    def gather(self) -> None:
+        if self.pool.count + LANES > len(self.masses):
+            call_python(self, "grow_packed", self.pool.count + LANES)
+        if self.has_frame:
+            self.pack_and_fold()
+
+    @jit
+    def pack_and_fold(self) -> None:
+        pool, packed, fixed, d = self.pool, self.packed, self.fixed, self.window.n_features
+        size, count, mean = pool.size, pool.count, self.row
+        pool.copy_points(self.frame.points, d, packed)
+        store(self.masses, size, splat(0.0))
+        self.masses[size] = center_columns(packed, d, pool.weights, size, count, mean, packed)
+        scatter(packed, d, pool.weights, size, count, fixed)
+        self.fixed_spread = 0.0
+        for j in range(d):
+            self.fixed_spread += fixed[j, j]
+            store(packed, (j, size), splat(mean[j]))
+            for k in range(j & -LANES, d, LANES):
+                store(fixed, (j, k), load(fixed, (j, k)) + load(self.frame.ridge, (j, k)))
+
+    @jit
+    def evaluate(self) -> float:
+        pool = self.pool
+        for attempt in range(2):
+            if attempt > 0 or not self.has_frame:
+                self.frame.fit(pool, self.ridge, self.whitened)
+                self.pack_and_fold()
+                pool.has_matrix = False
+            log_det = self.factorise()
+            if self.has_frame:
+                break
+        self.has_frame = True
+        for k in range(0, pool.size, LANES):
+            store(pool.distances, k, self.factor.whiten(self.whitened, k))
+        return log_det + self.frame.log_det
+
+    @jit
+    def factorise(self) -> float:
+        """Return ln det S in the frame. Clear `has_frame` if S has strayed too far from it."""
+        d, matrix, center = self.window.n_features, self.factor.upper, self.center
+        size, masses, weights = self.pool.size, self.masses, self.pool.weights
+        for k in range(size):
+            masses[k] = weights[k]
+        center_columns(self.packed, d, masses, 0, size + 1, center, self.whitened)
+        scatter(self.whitened, d, masses, 0, size + 1, matrix)
+        spread, offset, largest = self.fixed_spread, 0.0, 0.0
+        for j in range(d):
+            spread, offset = spread + matrix[j, j], offset + center[j] ** 2
+            for k in range(j & -LANES, d, LANES):
+                store(matrix, (j, k), load(matrix, (j, k)) + load(self.fixed, (j, k)))
+            largest = max(largest, matrix[j, j])
+        log_det = self.factor.factorise(d)
+        for j in range(d):
+            largest = max(largest, self.factor.reciprocal[j] ** 2)
+        self.has_frame = math.isfinite(log_det) and largest < DRIFT and offset <= DRIFT**2 * spread
+        return log_det
+
+    @jit
+    def couple(self) -> None:
+        pool, whitened, d = self.pool, self.whitened, self.window.n_features
+        for k in range(0, pool.size, LANES):
+            for i in range(0, pool.size, GROUP):
+                couplings = four_products(whitened, i, whitened, k, d)
+                for m in range(GROUP):
+                    pool.store_couplings(i + m, k, couplings[m])
+            for j in range(d):
+                store(self.anchored, (j, k), load(whitened, (j, k)))
+        self.anchor.copy_from(self.factor)
+        for j in range(d):
+            self.anchor_center[j] = self.center[j]
+
+    @jit
+    def keeps_matrix(self) -> bool:
+        return self.dual.n_free >= LEAST_TO_KEEP
+
+    @jit
+    def couple_newcomers(self) -> bool:
+        pool, anchored, tile, d = self.pool, self.anchored, self.frame.tile, self.window.n_features
+        for i in range(pool.size):
+            if not pool.is_new[i]:
+                continue
+            for j in range(d):
+                store(tile, (j, 0), splat(self.packed[j, i] - self.anchor_center[j]))
+            distance = lane_max(self.anchor.whiten(tile, 0))
+            if self.is_gross(distance):
+                return False
+            # The ellipsoid will stretch until the point is on its boundary.
+            shrink = self.radius2 / distance if distance > self.radius2 else 1.0
+            for j in range(d):
+                anchored[j, i] = tile[j, 0] = tile[j, 0] * shrink
+            for k in range(0, pool.size, LANES):
+                couplings = splat(0.0)
+                for j in range(d):
+                    couplings += load(anchored, (j, k)) * tile[j, 0]
+                pool.store_couplings(i, k, couplings)
+            pool.adopt_row(i, self.radius2)
+        return True
+
+    @jit
+    def query_blame(self) -> None:
+        """Blame each feature for what the distance would lose if it took its likeliest value."""
+        tile, row, d, largest = self.frame.tile, self.row, self.window.n_features, 1e-300
+        self.query_distance()
+        for j in range(d):
+            row[j] = lane_max(clipped(load(tile, (j, 0)), LARGEST))
+            largest = max(largest, abs(row[j]))
+        for k in range(0, d, LANES):
+            unit_columns(self.frame.widths, d, k, tile, 0)
+            self.frame.factor.whiten(tile, 0)
+            length, along = self.factor.whiten(tile, 0), splat(0.0)
+            for j in range(d):
+                along += load(tile, (j, 0)) * (row[j] / largest)
+            store(tile, (0, 0), maximum(along * along / length, 0.0))
+            for j in range(k, min(k + LANES, d)):
+                self.window.shares[j] = tile[0, j - k]

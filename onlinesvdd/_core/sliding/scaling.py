@@ -1,0 +1,149 @@
+"""Standardise features from the window, changing the scale only when it has really moved."""
+
+import math
+
+from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.simd import (
+    LANES,
+    lane_max,
+    lane_min,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    splat,
+    where,
+)
+from onlinesvdd._core.sliding.window import Window
+
+FLAT = 1e-14  # a spread below this share of the level is rounding
+MUTED = 1e300  # the scale of a late feature until it has LEAST_VALUES
+LEAST_VALUES = 8
+SPIKE_DISTANCE = 5.0  # in standard deviations
+SPIKE_INFLATION = 100.0  # spikes that widen the spread this much would blind the feature
+MOVED_ALONE = math.log(1.5)
+MOVED_TOGETHER = math.log(1.15)  # root mean square over the features
+FULL_SLACK = 1.7  # for both, once the window is full: spikes come and go, and each change is dear
+FAR_ORIGIN = 100.0  # in spreads; further off, dot products lose digits
+
+
+@jit
+def moments(window: Window, j: int, low: float, high: float) -> tuple[float, float, float, float]:
+    """Return the count, weighted mean, deviation and reach of measured values in [low, high]."""
+    points, measured, weights = window.points, window.measured, window.weights
+    least, most, count, total = splat(math.inf), splat(-math.inf), splat(0.0), splat(0.0)
+    for i in range(0, window.extent, LANES):
+        value, weight = load(points, (j, i)), load(weights, i) * load(measured, (j, i))
+        used = (weight > 0.0) & (value >= low) & (value <= high)
+        least = minimum(least, where(used, value, math.inf))
+        most = maximum(most, where(used, value, -math.inf))
+        count += where(used, 1.0, 0.0)
+        total += where(used, weight, 0.0)
+    low, high = lane_min(least), lane_max(most)
+    half_range = high / 2 - low / 2
+    if not half_range > 1e-300:
+        return lane_sum(count), low, 0.0, 0.0
+    # In units of the range, so that squares cannot overflow.
+    middle, unit = low + half_range, 1 / half_range
+    mean = variance = 0.0
+    for _ in range(2):
+        first = second = splat(0.0)
+        for i in range(0, window.extent, LANES):
+            value, weight = load(points, (j, i)), load(weights, i) * load(measured, (j, i))
+            gap = where((value >= low) & (value <= high), (value - middle) * unit - mean, 0.0)
+            first += weight * gap
+            second += weight * gap * gap
+        mean += lane_sum(first) / lane_sum(total)
+        variance = lane_sum(second) / lane_sum(total)
+    reach = half_range * (1 + abs(mean))
+    return lane_sum(count), middle + half_range * mean, half_range * math.sqrt(variance), reach
+
+
+@jit
+def moments_without_spikes(window: Window, j: int) -> tuple[float, float, float]:
+    """Return the count, mean and deviation of a feature, leaving out values that swamp the rest."""
+    count, mean, spread, reach = moments(window, j, -math.inf, math.inf)
+    core_mean, core_spread = mean, spread
+    while reach > SPIKE_DISTANCE * core_spread:
+        margin = SPIKE_DISTANCE * core_spread
+        _, inner_mean, inner_spread, reach = moments(
+            window, j, core_mean - margin, core_mean + margin
+        )
+        if not FLAT * abs(inner_mean) < inner_spread < core_spread / 2:
+            break
+        core_mean, core_spread = inner_mean, inner_spread
+    if spread > SPIKE_INFLATION * core_spread:
+        return count, core_mean, core_spread
+    return count, mean, spread
+
+
+@jit
+def measure(window: Window) -> None:
+    """Update each feature's `mean`, `spread` and `is_flat`. A muted feature's spread is 0."""
+    weighted = splat(0.0)
+    for i in range(0, window.extent, LANES):
+        weighted += where(load(window.weights, i) > 0.0, 1.0, 0.0)
+    needed = max(min(LEAST_VALUES, lane_sum(weighted)), 1.0)
+    window.n_flat = 0
+    for j in range(window.n_features):
+        count, mean, spread = moments_without_spikes(window, j)
+        if count >= needed:
+            rounding = max(FLAT * abs(mean), 1e-300) if mean != 0 or spread > 0 else FLAT
+            window.mean[j], window.spread[j] = mean, max(spread, rounding)
+            window.is_flat[j] = spread <= rounding
+        elif count > 0 and window.is_flat[j] and abs(mean - window.mean[j]) > window.spread[j]:
+            window.spread[j], window.is_flat[j] = (
+                0.0,
+                False,
+            )  # it moves, but too rarely to say how much
+        window.n_flat += window.is_flat[j]
+
+
+@jit
+def wanted_scale(window: Window, j: int, centers: bool) -> float:
+    if window.spread[j] == 0:
+        return MUTED
+    if window.is_flat[j] and not centers:
+        return abs(window.mean[j]) if window.mean[j] != 0 else 1.0
+    return window.spread[j] / window.focus if window.is_focused[j] else window.spread[j]
+
+
+@jit
+def has_moved(window: Window, centers: bool) -> bool:
+    """Whether the measured means and spreads are far from those in force."""
+    moved, squares = False, 0.0
+    slack = FULL_SLACK if window.count >= window.size else 1.0
+    for j in range(window.n_features):
+        scale = wanted_scale(window, j, centers)
+        change = abs(math.log(scale) - math.log(window.scale[j])) / slack
+        squares += change * change
+        moved |= change > MOVED_ALONE or (
+            centers and abs(window.mean[j] - window.offset[j]) > scale
+        )
+    return moved or squares > MOVED_TOGETHER**2 * window.n_features
+
+
+@jit
+def standardise(window: Window, centers: bool) -> bool:
+    """Adopt the measured means and spreads if they have moved. Return whether they had."""
+    if not has_moved(window, centers):
+        return False
+    for j in range(window.n_features):
+        window.scale[j] = wanted_scale(window, j, centers)
+        window.offset[j] = window.mean[j] if centers else 0.0
+    return True
+
+
+@jit
+def follow_origin(window: Window) -> bool:
+    """Move the origin to the data if it is far off. Return whether it was."""
+    distance = spread = 0.0
+    for j in range(window.n_features):
+        distance = max(distance, abs(window.mean[j] - window.offset[j]))
+        if not window.is_flat[j]:
+            spread = max(spread, window.spread[j])
+    if distance <= FAR_ORIGIN * spread:
+        return False
+    for j in range(window.n_features):
+        window.offset[j] = window.mean[j]
+    return True

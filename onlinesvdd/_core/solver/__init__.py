@@ -1,0 +1,1 @@
+"""The box QP, its matrix and its kernels. It knows no model."""

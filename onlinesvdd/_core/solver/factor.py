@@ -1,0 +1,152 @@
+"""A Cholesky factor that grows and shrinks by one point at a time."""
+
+import math
+
+from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.simd import (
+    LANES,
+    count_from,
+    dot,
+    lane_sum,
+    load,
+    padded,
+    splat,
+    store,
+    where,
+)
+from onlinesvdd._core.compiler.struct import Matrix, Struct, Vector, call_python, grown, struct
+
+
+@struct
+class Factor(Struct):
+    """H = R'R, with R upper triangular, and two vectors kept as R^-T times something.
+
+    `upper` holds only what lies above the diagonal. Everything else in it, and in the vectors
+    past `size`, is zero, so loops can run over whole lanes and whole groups of four rows.
+    """
+
+    size: int
+    upper: Matrix
+    diagonal: Vector
+    reciprocal: Vector
+    ones: Vector  # R^-T times a vector of ones
+    target: Vector  # R^-T times the right-hand side
+    work: Vector  # the input of `append` and of both solves
+    result: Vector
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.grow(1)
+
+    def grow(self, wanted: int) -> None:
+        rows = padded(wanted + wanted // 4)
+        self.upper = grown(self.upper, rows, rows + LANES // 2)  # `delete` reads one past the end
+        for name in ("diagonal", "reciprocal", "ones", "target", "work", "result"):
+            setattr(self, name, grown(getattr(self, name), rows + LANES))
+
+    @jit
+    def clear(self) -> None:
+        for i in range(0, self.size, LANES):
+            for row in range(min(i + LANES, self.size)):
+                store(self.upper, (row, i), splat(0.0))
+            store(self.reciprocal, i, splat(0.0))
+            store(self.ones, i, splat(0.0))
+            store(self.target, i, splat(0.0))
+        self.size = 0
+
+    @jit
+    def solve_transposed(self, out: Vector) -> None:
+        """Set `out` to R^-T work. This overwrites `work`."""
+        upper, reciprocal, work, size = self.upper, self.reciprocal, self.work, self.size
+        for i in range(0, size, 4):
+            a = work[i] * reciprocal[i]
+            b = (work[i + 1] - a * upper[i, i + 1]) * reciprocal[i + 1]
+            c = (work[i + 2] - a * upper[i, i + 2] - b * upper[i + 1, i + 2]) * reciprocal[i + 2]
+            d = (
+                work[i + 3]
+                - a * upper[i, i + 3]
+                - b * upper[i + 1, i + 3]
+                - c * upper[i + 2, i + 3]
+            )
+            d *= reciprocal[i + 3]
+            out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
+            for j in range((i + 4) & -LANES, size, LANES):
+                rest = load(work, j) - load(upper, (i, j)) * a - load(upper, (i + 1, j)) * b
+                store(work, j, rest - load(upper, (i + 2, j)) * c - load(upper, (i + 3, j)) * d)
+
+    @jit
+    def solve(self) -> None:
+        """Set `result` to R^-1 work."""
+        upper, reciprocal, work, out = self.upper, self.reciprocal, self.work, self.result
+        size = self.size
+        for j in range(0, size, LANES):
+            store(out, j, splat(0.0))
+        for i in range((size - 1) & -4, -1, -4):
+            sum_a = sum_b = sum_c = sum_d = splat(0.0)
+            for j in range((size - 1) & -LANES, ((i + 4) & -LANES) - 1, -LANES):
+                known = load(out, j)
+                sum_a += load(upper, (i, j)) * known
+                sum_b += load(upper, (i + 1, j)) * known
+                sum_c += load(upper, (i + 2, j)) * known
+                sum_d += load(upper, (i + 3, j)) * known
+            d = (work[i + 3] - lane_sum(sum_d)) * reciprocal[i + 3]
+            c = (work[i + 2] - lane_sum(sum_c) - d * upper[i + 2, i + 3]) * reciprocal[i + 2]
+            b = work[i + 1] - lane_sum(sum_b) - d * upper[i + 1, i + 3] - c * upper[i + 1, i + 2]
+            b *= reciprocal[i + 1]
+            a = work[i] - lane_sum(sum_a) - d * upper[i, i + 3] - c * upper[i, i + 2]
+            a = (a - b * upper[i, i + 1]) * reciprocal[i]
+            out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
+
+    @jit
+    def append(self, own_entry: float, least_pivot: float, target: float) -> None:
+        """Add a last row and column to H: `work` above the diagonal, `own_entry` on it."""
+        size = self.size
+        if size == len(self.upper):
+            call_python(self, "grow", size + 1)
+        upper, column = self.upper, self.result
+        store(column, size & -LANES, splat(0.0))
+        self.solve_transposed(column)
+        for i in range(size):
+            upper[i, size] = column[i]
+        pivot = math.sqrt(max(own_entry - dot(column, column, size), least_pivot))
+        self.diagonal[size], self.reciprocal[size] = pivot, 1 / pivot
+        self.ones[size] = (1 - dot(column, self.ones, size)) / pivot
+        self.target[size] = (target - dot(column, self.target, size)) / pivot
+        self.size = size + 1
+
+    @jit
+    def delete(self, position: int) -> None:
+        """Remove a row and column from H. Later ones move up, by Givens rotations."""
+        upper, diagonal, reciprocal = self.upper, self.diagonal, self.reciprocal
+        ones, target, spill = self.ones, self.target, self.work
+        self.size = size = self.size - 1
+        first = position & -LANES
+        for i in range(position):
+            kept = load(upper, (i, first))
+            for j in range(first, size + 1, LANES):
+                store(upper, (i, j), load(upper, (i, j + 1)))
+            store(
+                upper,
+                (i, first),
+                where(count_from(first) < position, kept, load(upper, (i, first))),
+            )
+        for j in range(first, size + 1, LANES):
+            store(spill, j, load(upper, (position, j + 1)))
+        spilt_one, spilt_target, head = ones[position], target[position], spill[position]
+        for i in range(position, size):
+            pivot = math.sqrt(diagonal[i + 1] ** 2 + head * head)
+            inverse = 1 / pivot
+            cos, sin = diagonal[i + 1] * inverse, head * inverse
+            diagonal[i], reciprocal[i] = pivot, inverse
+            head = cos * spill[i + 1] - sin * upper[i + 1, i + 2]
+            one, value = ones[i + 1], target[i + 1]
+            ones[i], spilt_one = cos * one + sin * spilt_one, cos * spilt_one - sin * one
+            target[i] = cos * value + sin * spilt_target
+            spilt_target = cos * spilt_target - sin * value
+            for j in range(i & -LANES, size + 1, LANES):
+                below, spilt = load(upper, (i + 1, j + 1)), load(spill, j)
+                store(upper, (i, j), below * cos + spilt * sin)
+                store(spill, j, spilt * cos - below * sin)
+            first = i & -LANES
+            store(upper, (i, first), where(count_from(first) > i, load(upper, (i, first)), 0.0))
+        reciprocal[size] = ones[size] = target[size] = 0.0

@@ -1,0 +1,398 @@
+"""The solver's matrix Q = K + diag(ridge): its columns, and its product with the weights."""
+
+import numpy as np
+
+from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.simd import (
+    LANES,
+    dot,
+    lane_max,
+    load,
+    maximum,
+    padded,
+    splat,
+    store,
+    where,
+)
+from onlinesvdd._core.compiler.struct import (
+    Indices,
+    Matrix,
+    Struct,
+    Vector,
+    call_python,
+    grown,
+    struct,
+)
+from onlinesvdd._core.solver.kernels import CALLABLE, Kernel
+
+CACHE_BYTES = 64 * 2**20
+IDLE_LINES = 24  # points near the boundary keep coming back to it
+SCRATCH = 0  # the line for a column that is not cached
+
+
+@struct
+class Gram(Struct):
+    """Keeps `product` = Q @ weights as points come and go and weights change.
+
+    Points with a weight or a line are packed into the `support_` arrays, so that a kernel row
+    against them is one dense loop. The solver `hold`s the points whose weights are moving, and
+    their columns are cached in `lines` while `cache_bytes` last.
+
+    If `adapted`, K_ij becomes multiplier_i * multiplier_j * K_ij + lift_i * lift_j, and
+    `support_weights` include the multiplier. Set both for a slot before `place` or `reset`.
+
+    With `preload`, Q is a given matrix and the kernel is never asked.
+    """
+
+    kernel: Kernel
+    points: Matrix
+    extent: int  # slots from here on have never been used
+    diagonal: Vector  # k(x, x), or 0 for a slot that can take no weight
+    ridge: Vector
+    product: Vector
+
+    adapted: bool
+    multiplier: Vector
+    lift: Vector
+    lift_sum: float  # lift @ weights
+
+    n_support: int
+    support_points: Matrix
+    support_weights: Vector
+    support_slots: Indices
+    support_position: Indices  # by slot, plus 1; 0 for none
+
+    probe: Vector  # the point last evaluated
+    probe_is_current: bool
+    probe_row: Vector  # k(probe, support point)
+    probe_sum: float
+    probe_own_value: float
+
+    preloaded: bool
+    cache_bytes: int
+    lines: Matrix
+    n_lines: int
+    line_of: Indices  # by slot; SCRATCH for none
+    line_owner: Indices  # -1 for none
+    idle_since: Indices  # by line: `n_releases` when it was released, or 0 while held
+    n_releases: int
+    center: Vector  # the point whose column is being computed
+    batch_lines: Indices
+    batch_steps: Vector
+    adds_backwards: bool
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self.kernel = kernel
+        self.n_lines, self.cache_bytes = 1, CACHE_BYTES
+
+    def resize(self, points: Matrix) -> None:
+        """Adopt `points`, which has at least as many rows and columns as before."""
+        n_rows, capacity = points.shape
+        self.points = points
+        for name in ("diagonal", "ridge", "product", "support_position", "line_of"):
+            setattr(self, name, grown(getattr(self, name), capacity))
+        if self.adapted:
+            self.multiplier = grown(self.multiplier, capacity)
+            self.lift = grown(self.lift, capacity)
+        self.probe, self.center = grown(self.probe, n_rows), grown(self.center, n_rows)
+        self.probe_is_current = False
+        self.grow_support(0)
+        budget = self.line_budget()
+        if self.n_lines > budget:
+            self.line_of[self.line_of >= budget] = SCRATCH
+            self.n_lines = budget
+        self.set_line_count(min(max(len(self.lines), 16), budget))
+
+    def grow_support(self, wanted: int) -> None:
+        size = padded(max(len(self.support_weights), 2 * wanted, 1))
+        self.support_points = grown(self.support_points, len(self.points), size)
+        for name in ("support_weights", "support_slots", "probe_row"):
+            setattr(self, name, grown(getattr(self, name), size))
+
+    def grow_lines(self, wanted: int) -> None:
+        self.set_line_count(min(wanted + max(wanted // 2, 16), self.line_budget()))
+
+    def set_line_count(self, count: int) -> None:
+        if self.lines.shape == (count, len(self.product)):
+            return
+        self.lines = grown(self.lines[:count], count, len(self.product))
+        self.line_owner = grown(self.line_owner[:count], count)
+        self.idle_since = grown(self.idle_since[:count], count)
+        self.batch_lines = grown(self.batch_lines[:0], count + 4)
+        self.batch_steps = grown(self.batch_steps[:0], count + 4)
+
+    def line_budget(self) -> int:
+        return max(1, self.cache_bytes // self.product.nbytes)
+
+    def preload(self, capacity: int) -> None:
+        """Make room for a given matrix. Its user writes column j to `lines[j + 1]`, k(j, j) to
+        `diagonal[j]` and the size to `extent`, then calls the solver's `restart`.
+        """
+        capacity = padded(capacity)
+        self.resize(grown(self.points, 0, capacity))
+        self.set_line_count(capacity + 1)
+        self.line_of[:] = np.arange(1, capacity + 1)
+        self.preloaded = True
+
+    @jit
+    def largest_diagonal(self) -> float:
+        if not self.adapted:
+            return self.largest_own_value()
+        diagonal, multiplier, lift, largest = self.diagonal, self.multiplier, self.lift, splat(0.0)
+        for i in range(0, self.extent, LANES):
+            own, factor, extra = load(diagonal, i), load(multiplier, i), load(lift, i)
+            entry = where(own > 0.0, own * factor * factor + extra * extra, 0.0)
+            largest = maximum(largest, entry)
+        return lane_max(largest)
+
+    @jit
+    def largest_own_value(self) -> float:
+        if self.kernel.is_radial() and not self.preloaded:
+            return 1.0
+        diagonal, largest = self.diagonal, splat(0.0)
+        for i in range(0, self.extent, LANES):
+            largest = maximum(largest, load(diagonal, i))
+        return lane_max(largest)
+
+    @jit
+    def evaluate(self, query: Vector) -> float:
+        """Return the sum of weight * k(query, point), and leave the details in `probe_*`.
+
+        Learning the point that was just scored reuses the result.
+        """
+        probe, same = self.probe, self.probe_is_current
+        for j in range(self.kernel.n_features):
+            same &= probe[j] == query[j]
+            probe[j] = query[j]
+        if not same:
+            self.probe_is_current = False
+            self.probe_own_value = self.kernel.own_value(probe, self.probe_row)
+            self.kernel.row(self.support_points, self.n_support, probe, self.probe_row)
+            self.probe_sum = dot(self.probe_row, self.support_weights, self.n_support)
+            self.probe_is_current = True
+        return self.probe_sum
+
+    @jit
+    def copy_point(self, slot: int, out: Vector) -> None:
+        points = self.points
+        for j in range(self.kernel.n_features):
+            out[j] = points[j, slot]
+
+    @jit
+    def place(self, slot: int) -> None:
+        """Take in the point now stored in `slot`. It has no weight."""
+        self.copy_point(slot, self.center)
+        self.product[slot] = self.evaluate(self.center)
+        self.diagonal[slot] = self.probe_own_value
+        self.extent = max(self.extent, slot + 1)
+        row, lines, owner, position = (
+            self.probe_row,
+            self.lines,
+            self.line_owner,
+            self.support_position,
+        )
+        for line in range(1, self.n_lines):
+            if owner[line] >= 0:
+                lines[line, slot] = row[position[owner[line]] - 1]
+        if self.adapted:
+            self.adapt_product(slot)
+            factor, extra = self.multiplier[slot], self.lift[slot]
+            for line in range(1, self.n_lines):
+                if owner[line] >= 0:
+                    lines[line, slot] *= factor * self.multiplier[owner[line]]
+                    lines[line, slot] += extra * self.lift[owner[line]]
+        if self.kernel.kind == CALLABLE:
+            for i in range(self.n_support):
+                both = self.probe_own_value + self.diagonal[self.support_slots[i]]
+                if 2 * abs(row[i]) > both * (1 + 1e-5):
+                    raise ValueError("the kernel is not positive semidefinite: is it a distance?")
+
+    @jit
+    def adapt_product(self, slot: int) -> None:
+        self.product[slot] *= self.multiplier[slot]
+        self.product[slot] += self.lift[slot] * self.lift_sum
+
+    @jit
+    def column(self, slot: int) -> int:
+        """Return the line that holds Q[:, slot]."""
+        if self.line_of[slot] == SCRATCH:
+            self.compute_column(slot, SCRATCH)
+        return self.line_of[slot]
+
+    @jit
+    def compute_column(self, slot: int, line: int) -> None:
+        self.copy_point(slot, self.center)
+        self.kernel.row(self.points, self.extent, self.center, self.lines[line])
+        if self.adapted:
+            lines, multiplier, lift = self.lines, self.multiplier, self.lift
+            factor, extra = multiplier[slot], lift[slot]
+            for i in range(0, self.extent, LANES):
+                scaled = load(lines, (line, i)) * load(multiplier, i) * factor
+                store(lines, (line, i), scaled + load(lift, i) * extra)
+        self.lines[line, slot] += self.ridge[slot]
+
+    @jit
+    def hold(self, slot: int) -> int:
+        """Cache the column of a point whose weight is about to move, and return its line."""
+        self.join_support(slot)
+        if self.line_of[slot] != SCRATCH:
+            self.idle_since[self.line_of[slot]] = 0
+            return self.line_of[slot]
+        line = self.take_line()
+        self.compute_column(slot, line)
+        self.line_owner[line], self.idle_since[line] = slot, 0
+        self.line_of[slot] = line
+        return line
+
+    @jit
+    def take_line(self) -> int:
+        """Return an unowned line, the longest idle one, a new one, or failing all that SCRATCH."""
+        owner, idle_since = self.line_owner, self.idle_since
+        n_idle, oldest = 0, SCRATCH
+        for line in range(1, self.n_lines):
+            if owner[line] < 0:
+                return line
+            if idle_since[line] > 0:
+                n_idle += 1
+                if oldest == SCRATCH or idle_since[line] < idle_since[oldest]:
+                    oldest = line
+        line = self.n_lines
+        if n_idle < IDLE_LINES and (line + 1) * self.product.nbytes <= self.cache_bytes:
+            if line == len(self.lines):
+                call_python(self, "grow_lines", line + 1)
+            self.n_lines += 1
+            return line
+        if oldest != SCRATCH:
+            self.drop(owner[oldest])
+        return oldest
+
+    @jit
+    def release(self, slot: int) -> None:
+        """Stop holding a point. Its column stays for a while, as it may well move again."""
+        if self.preloaded or self.line_of[slot] == SCRATCH:
+            self.drop(slot)
+        else:
+            self.idle_since[self.line_of[slot]] = self.n_releases = self.n_releases + 1
+
+    @jit
+    def drop(self, slot: int) -> None:
+        """Give up a point's line, and its place in the support if it has no weight."""
+        if not self.preloaded:
+            self.line_owner[self.line_of[slot]] = -1
+            self.line_of[slot] = SCRATCH
+        position, weights = self.support_position[slot] - 1, self.support_weights
+        if position < 0 or weights[position] != 0:
+            return
+        self.n_support = last = self.n_support - 1
+        points = self.support_points
+        for j in range(self.kernel.n_features):
+            points[j, position] = points[j, last]
+        weights[position] = weights[last]
+        weights[last] = 0.0
+        self.support_slots[position] = self.support_slots[last]
+        self.support_position[self.support_slots[last]] = position + 1
+        self.support_position[slot] = 0
+        self.probe_is_current = False
+
+    @jit
+    def join_support(self, slot: int) -> None:
+        if self.support_position[slot] > 0:
+            return
+        position = self.n_support
+        if position == len(self.support_weights):
+            call_python(self, "grow_support", position + 1)
+        points, support_points = self.points, self.support_points
+        for j in range(self.kernel.n_features):
+            support_points[j, position] = points[j, slot]
+        self.support_slots[position] = slot
+        self.support_position[slot] = self.n_support = position + 1
+        self.probe_is_current = False
+
+    @jit
+    def support_weight(self, slot: int, weights: Vector) -> float:
+        return weights[slot] * self.multiplier[slot] if self.adapted else weights[slot]
+
+    @jit
+    def set_weights(self, slots: Indices, count: int, weights: Vector) -> float:
+        """Give each of `slots[:count]`, all in the support, its value from `weights`.
+
+        Return the largest change that the ridge made to the product.
+        """
+        batched, ridge_step = 0, 0.0
+        for k in range(count):
+            slot = slots[k]
+            position = self.support_position[slot] - 1
+            weight = self.support_weight(slot, weights)
+            step = weight - self.support_weights[position]
+            if step == 0:
+                continue
+            self.support_weights[position] = weight
+            if self.adapted:
+                step /= self.multiplier[slot]
+                self.lift_sum += step * self.lift[slot]
+            ridge_step = max(ridge_step, abs(step) * self.ridge[slot])
+            line = self.column(slot)
+            if line == SCRATCH:
+                product, lines = self.product, self.lines
+                for i in range(0, self.extent, LANES):
+                    store(product, i, load(product, i) + load(lines, (SCRATCH, i)) * step)
+            else:
+                self.batch_lines[batched], self.batch_steps[batched] = line, step
+                batched += 1
+        self.add_lines(batched)
+        self.probe_is_current = False
+        return ridge_step
+
+    @jit
+    def add_lines(self, count: int) -> None:
+        """Add the batch to the product, four lines to a pass."""
+        product, lines, which, steps = self.product, self.lines, self.batch_lines, self.batch_steps
+        for k in range(count, count + 3):
+            which[k], steps[k] = which[0], 0.0
+        # Starting where the last batch ended finds those lines still in the CPU's cache.
+        self.adds_backwards = backwards = not self.adds_backwards
+        for group in range(0, count, 4):
+            k = ((count - 1) & -4) - group if backwards else group
+            a, b, c, d = which[k], which[k + 1], which[k + 2], which[k + 3]
+            step_a, step_b, step_c, step_d = steps[k], steps[k + 1], steps[k + 2], steps[k + 3]
+            for i in range(0, self.extent, LANES):
+                change = load(lines, (a, i)) * step_a + load(lines, (b, i)) * step_b
+                change = change + load(lines, (c, i)) * step_c + load(lines, (d, i)) * step_d
+                store(product, i, load(product, i) + change)
+
+    @jit
+    def reset(self, weights: Vector) -> None:
+        """Hold nothing, and make the support from `weights`. `recompute` must follow."""
+        if not self.preloaded:
+            self.n_lines = 1
+        for slot in range(len(self.product)):
+            self.support_position[slot] = 0
+            if not self.preloaded:
+                self.line_of[slot] = SCRATCH
+        for i in range(0, len(self.support_weights), LANES):
+            store(self.support_weights, i, splat(0.0))
+            for j in range(len(self.support_points)):
+                store(self.support_points, (j, i), splat(0.0))
+        self.n_support = 0
+        self.probe_is_current = False
+        for slot in range(self.extent):
+            if weights[slot] != 0:
+                self.join_support(slot)
+                self.support_weights[self.n_support - 1] = self.support_weight(slot, weights)
+
+    @jit
+    def recompute(self, weights: Vector) -> None:
+        """Compute the product afresh, free of accumulated rounding."""
+        if self.adapted:
+            self.lift_sum = dot(self.lift, weights, self.extent)
+        for slot in range(self.extent):
+            if self.preloaded:
+                self.product[slot] = dot(self.lines[slot + 1], weights, self.extent)
+            else:
+                self.copy_point(slot, self.center)
+                self.product[slot] = self.evaluate(self.center)
+                if self.adapted:
+                    self.adapt_product(slot)
+                self.product[slot] += self.ridge[slot] * weights[slot]
+                self.diagonal[slot] = self.probe_own_value
