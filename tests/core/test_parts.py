@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bench import streams
-from onlinesvdd import SVDD, SVMClassifier
+from onlinesvdd import SVDD, SVMClassifier, TwoClassSVDD
 from onlinesvdd._core.compiler.jit import entry
 from onlinesvdd._core.compiler.simd import LANES, exp, load, store
 from onlinesvdd._core.solver.box_qp import BoxQP
@@ -89,3 +89,14 @@ def test_hundreds_of_free_points_that_collapse_to_one_need_no_recovery():
     model = SVMClassifier()
     model.learn_many(rows, np.arange(1300) % 10 == 0)
     assert model.n_recoveries == 0
+
+
+@pytest.mark.parametrize("gap", [1e-9, 1e-126])
+def test_a_linear_term_that_dwarfs_the_matrix(gap):
+    for model in (
+        SVMClassifier(kernel="linear", scale=False),
+        TwoClassSVDD(kernel="linear", margin=0.1, scale=False),
+    ):
+        for value, label in ((0.0, False), (0.0, False), (gap, True)):
+            model.learn_one({"a": value}, label)
+        assert model.n_recoveries == 0

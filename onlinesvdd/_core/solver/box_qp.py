@@ -349,9 +349,13 @@ class BoxQP(Struct):
             self.upper,
         )
         ones, target, work, size = factor.ones, factor.target, factor.work, factor.size
-        multiplier = (dot(ones, target, size) - 2 * self.deficit) / dot(ones, ones, size)
+        norm2 = dot(ones, ones, size)
         for k in range(0, size, LANES):
-            store(work, k, (load(target, k) - load(ones, k) * multiplier) * 0.5)
+            store(work, k, load(target, k) * (0.5 if size > 1 else 0.0))
+        for _ in range(2):  # where p dwarfs Q, once would leave rounding that breaks the sum
+            excess = (dot(ones, work, size) - self.deficit) / norm2
+            for k in range(0, size, LANES):
+                store(work, k, load(work, k) - load(ones, k) * excess)
         factor.solve()
         direction, length, blocker = factor.result, 1.0, -1
         for k in range(size):
