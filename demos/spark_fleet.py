@@ -48,6 +48,7 @@ with tempfile.TemporaryDirectory() as checkpoint:
     )
     while not query.awaitTermination(1) and len(query.recentProgress) < BATCHES:
         pass
+    spark.sparkContext.setLogLevel("OFF")  # stopping interrupts a batch, loudly
     query.stop()
     for progress in query.recentProgress:
         print(

@@ -1,1 +1,1 @@
-"""Compiled code. It knows arrays, never river or dicts."""
+"""Compiled code. It knows arrays, never river or frames."""
