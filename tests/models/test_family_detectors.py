@@ -214,3 +214,13 @@ def test_a_bad_density_is_refused(density):
 def test_a_bad_parameter_is_named(cls, name, value):
     with pytest.raises(ValueError, match=name):
         cls(**{name: value})
+
+
+def test_a_far_anomaly_that_leaves_takes_its_rounding_with_it():
+    model = TwoClassSVDD(
+        window_size=5, kernel="linear", margin="learn", margin_weight=0.9, scale=False
+    )
+    for value, label, w in ((0, False, 1), (1, False, 1e9), (1e9, True, 1e-9), (0, False, 1)):
+        model.learn_one({"a": value}, label, w=w)
+    model.forget_one({"a": 1e9})
+    assert_optimal_two_class_ball(model)

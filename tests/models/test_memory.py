@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import numpy as np
 import pytest
 
 from bench import streams
@@ -38,4 +39,14 @@ def test_memory_is_flat_over_a_long_stream():
     model, sizes = bytes_held(streams.make("gaussian", 300_000, 19).reshape(6, -1, 19))
     assert sizes[-1] < 1.3 * sizes[0]
     assert model.n_recoveries == 0
+    reference.assert_optimal_ball(model)
+
+
+def test_memory_is_given_back_after_a_spell_with_many_free_points():
+    wide, narrow = streams.make("gaussian", 1000, 8), streams.make("line", 3000, 8) / 100
+    model = SVDD(gamma=1.0)
+    model.learn_many(wide)
+    peak = model._raw_memory_usage
+    model.learn_many(np.vstack([narrow, 100 * narrow]))
+    assert model._raw_memory_usage < peak / 4
     reference.assert_optimal_ball(model)

@@ -96,6 +96,8 @@ class TwoClassBall(SearchedBall):
     @jit
     def leave(self, slot: int) -> None:
         self.qp.remove(slot)
+        if self.n_weighted_anomalies == 1 and self.window.tags[slot] > 0:
+            self.qp.settled = False  # the margin goes too, and with it the scale of the tolerance
         self.count_anomaly(slot, -1)
         self.window.tags[slot] = NORMAL
 

@@ -45,15 +45,16 @@ def zeros(*shape: int, dtype: Any = np.float64) -> np.ndarray:
 
 
 def grown(array: np.ndarray, *shape: int) -> np.ndarray:
-    """Return `array` in the corner of larger zeros."""
+    """Return `array` in the corner of zeros of this shape, cut off where they are smaller."""
     if array.shape == shape:
         return array
-    larger = zeros(*shape, dtype=array.dtype)
+    result = zeros(*shape, dtype=array.dtype)
     if array.ndim == 1:
-        larger[: len(array)] = array
+        result[: len(array)] = array[: len(result)]
     elif array.size:
-        larger[tuple(map(slice, array.shape))] = array
-    return larger
+        corner = tuple(map(slice, map(min, array.shape, shape)))
+        result[corner] = array[corner]
+    return result
 
 
 def _address(array: Any) -> int:

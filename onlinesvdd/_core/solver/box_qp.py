@@ -24,7 +24,16 @@ from onlinesvdd._core.compiler.simd import (
     store,
     where,
 )
-from onlinesvdd._core.compiler.struct import Flags, Indices, Matrix, Struct, Vector, grown, struct
+from onlinesvdd._core.compiler.struct import (
+    Flags,
+    Indices,
+    Matrix,
+    Struct,
+    Vector,
+    call_python,
+    grown,
+    struct,
+)
 from onlinesvdd._core.solver.factor import Factor
 from onlinesvdd._core.solver.gram import Gram
 from onlinesvdd._core.solver.kernels import Kernel
@@ -36,6 +45,7 @@ UPDATE_NOISE = 3e-16  # the rounding of one update to the product
 CRUMB = 2e-15  # a weight this near a bound is on it
 # Relative to Q's diagonal: with it, a flat direction gives a long step that ends on a bound.
 JITTER = 4e-15
+SLACK = 3  # room for more than this many times the free points is given back
 
 
 @struct
@@ -87,6 +97,12 @@ class BoxQP(Struct):
         """Solve for a matrix that is given, not computed: see `Gram.preload`."""
         self.gram.preload(capacity)
         self._match_gram()
+
+    def shrink(self, n_free: int) -> None:
+        """Give back the memory of a time with many more free points."""
+        self.factor.grow(n_free + 1)
+        if not self.gram.preloaded:
+            self.gram.grow_lines(self.gram.n_lines)
 
     def _match_gram(self) -> None:
         for name in (
@@ -407,4 +423,6 @@ class BoxQP(Struct):
         self.gram.reset(self.weights)
         self.recompute()
         self.refactor()
+        if len(self.factor.upper) > SLACK * (self.factor.size + LANES):
+            call_python(self, "shrink", self.factor.size)
         self.settled, self.newcomer = False, -1

@@ -116,11 +116,11 @@ class Gram(Struct):
     def set_line_count(self, count: int) -> None:
         if self.lines.shape == (count, len(self.product)):
             return
-        self.lines = grown(self.lines[:count], count, len(self.product))
-        self.line_owner = grown(self.line_owner[:count], count)
-        self.idle_since = grown(self.idle_since[:count], count)
-        self.batch_lines = grown(self.batch_lines[:0], count + 4)
-        self.batch_steps = grown(self.batch_steps[:0], count + 4)
+        self.lines = grown(self.lines, count, len(self.product))
+        self.line_owner = grown(self.line_owner, count)
+        self.idle_since = grown(self.idle_since, count)
+        self.batch_lines = grown(self.batch_lines, count + 4)
+        self.batch_steps = grown(self.batch_steps, count + 4)
 
     def line_budget(self) -> int:
         return max(1, self.cache_bytes // self.product.nbytes)
