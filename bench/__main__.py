@@ -1,6 +1,8 @@
 """Time our models and their peers, in turns on one thread, and print a table of ratios.
 
 python -m bench [NAME ...]     the modules of bench/races to run; all by default
+
+The races on labelled streams run if ONLINESVDD_DATA names their folder.
 """
 
 import importlib

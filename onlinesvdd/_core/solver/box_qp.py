@@ -45,6 +45,7 @@ UPDATE_NOISE = 3e-16  # the rounding of one update to the product
 CRUMB = 2e-15  # a weight this near a bound is on it
 # Relative to Q's diagonal: with it, a flat direction gives a long step that ends on a bound.
 JITTER = 4e-15
+MANY_FREE = 128
 SLACK = 3  # room for more than this many times the free points is given back
 
 
@@ -78,6 +79,7 @@ class BoxQP(Struct):
     is_free: Flags
     moved: Indices  # free at some time since the product was last updated
     n_moved: int
+    pending: Vector  # scratch, all zero between uses: weight changes not yet in the product
     newcomer: int  # the latest point added, if it broke the KKT conditions; or -1
     deficit: float  # total - sum(b)
     largest_diagonal: float
@@ -110,6 +112,7 @@ class BoxQP(Struct):
             "lower",
             "upper",
             "weights",
+            "pending",
             "free",
             "is_free",
             "moved",
@@ -332,7 +335,9 @@ class BoxQP(Struct):
     def descend(self) -> int:
         """Minimise over the free points, binding each that meets a bound. Count the steps."""
         steps = 1
-        while self.factor.size > 0 and not self.newton_step():
+        while self.factor.size > 0:
+            if self.newton_step() and not self.free_idle_violators():
+                break
             steps += 1
         weights, crumb = self.weights, CRUMB * self.mass
         for k in range(self.factor.size - 1, -1, -1):
@@ -353,6 +358,40 @@ class BoxQP(Struct):
         """Most errors add as a random walk, but repeated points repeat theirs."""
         rounding = UPDATE_NOISE * (self.mass * self.largest_diagonal + ridge_step)
         self.noise = math.hypot(self.noise, rounding * math.sqrt(1 + n_columns / 4)) + rounding / 2
+
+    @jit
+    def free_idle_violators(self) -> bool:
+        """Free the recently bound points that the steps so far have made violators, if any.
+
+        They are the likeliest to be, and their columns are at hand. With many free points that
+        is far cheaper to learn now than after updating every gradient.
+        """
+        gram, factor, weights, pending = self.gram, self.factor, self.weights, self.pending
+        if factor.size < MANY_FREE or gram.preloaded or gram.adapted:
+            return False
+        for k in range(self.n_moved):
+            slot = self.moved[k]
+            pending[slot] = weights[slot] - gram.support_weights[gram.support_position[slot] - 1]
+        n_before, level = factor.size, self.gradient_ahead(self.free[0])
+        margin, self.deficit = 100 * self.allowed_residual(), 0.0
+        for k in range(0, n_before, LANES):
+            store(factor.target, k, splat(0.0))
+        for line in range(1, gram.n_lines):
+            slot = gram.line_owner[line]
+            if slot >= 0 and gram.idle_since[line] > 0:
+                excess = self.gradient_ahead(slot) - level
+                rises = excess > margin and weights[slot] < self.upper[slot]
+                if rises or (excess < -margin and weights[slot] > self.lower[slot]):
+                    self.set_free(slot, self.gradient(slot) - excess)
+        for k in range(self.n_moved):
+            pending[self.moved[k]] = 0.0
+        return factor.size > n_before
+
+    @jit
+    def gradient_ahead(self, slot: int) -> float:
+        gram = self.gram
+        column = gram.lines[gram.column(slot)]
+        return self.gradient(slot) - 2 * dot(column, self.pending, gram.extent)
 
     @jit
     def newton_step(self) -> bool:
