@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.compiler.dicts import dict_copier
+from onlinesvdd._core.compiler.dicts import dict_copier, layout_of
 
 Row = Mapping[Any, Any]
 _NOT_NUMBERS = (str, bytes, np.complexfloating, np.datetime64, np.timedelta64)  # yet float() works
@@ -44,8 +44,9 @@ class Features:
     def __init__(self, keys: Iterable[Hashable] = ()) -> None:
         self.keys = tuple(keys)
         self.position = {key: j for j, key in enumerate(self.keys)}
+        self.layout = layout_of(self.keys)
         # With no keys every row is unknown, so that making a model loads no compiled code.
-        self.copy = dict_copier(self.keys) if self.keys else lambda x, row: False
+        self.copy = dict_copier(self.layout) if self.keys else lambda x, row: False
 
     def read(self, x: Row, row: np.ndarray) -> dict[Hashable, float] | None:
         """Write the known features of `x` to `row`, and return any unknown measured ones.

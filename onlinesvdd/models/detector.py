@@ -22,7 +22,12 @@ class Detector(WindowedModel, base.AnomalyDetector):
         `w` is the point's weight. `t`, in seconds or as a `datetime`, is needed with `max_age`.
         Bad input raises an error that names the cause, and leaves the model as it was.
         """
-        self._learn(x, w, t, 0.0)
+        try:
+            is_usual = t is None and w == 1.0 and self._is_plain
+            if not (is_usual and self._call.learn_dict(self._core, self._features.layout, x)):
+                self._learn(x, w, t, 0.0)
+        except InfiniteValue:
+            raise self._name_infinity(x) from None
 
     def score_one(self, x: Row, *, t: Time | None = None) -> float:
         """Return how far out `x` lies: 1 on the boundary, less inside, more outside.
@@ -30,12 +35,12 @@ class Detector(WindowedModel, base.AnomalyDetector):
         The score is 0.0 until the model is `ready`, for a row with no known feature, and if the
         whole window would have expired by `t`. Scoring learns nothing.
         """
-        row = self._window.row
-        if not self._features.copy(x, row):
-            self._features.read(x, row)
-        seconds = math.nan if t is None else self._seconds(t, learning=False)[0]
         try:
-            return self._call.score(self._core, seconds)
+            score = self._call.score_dict(self._core, self._features.layout, x) if t is None else -1
+            if score >= 0:
+                return score
+            self._features.read(x, self._window.row)
+            return self._call.score(self._core, self._seconds(t, learning=False)[0])
         except InfiniteValue:
             raise self._name_infinity(x) from None
 

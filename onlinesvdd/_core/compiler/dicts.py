@@ -9,17 +9,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from onlinesvdd._core.compiler.jit import entry
+from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.struct import Vector
 
 # Commonest first. `float()` would also take some text, dates and complex numbers.
 _NUMBER_TYPES = (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.bool_)
 
-_EMPTY_DICT: dict[Any, Any] = {}
 _WORD = types.intp
 _tuple_size = types.ExternalFunction("PyTuple_Size", _WORD(_WORD))
 _tuple_item = types.ExternalFunction("PyTuple_GetItem", _WORD(_WORD, _WORD))
@@ -32,10 +33,15 @@ _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
 
 
 class _ObjectType(types.Type):
-    """An argument that arrives as whatever Python passed."""
+    pass
 
 
-_OBJECT = _ObjectType("python_object")
+class PythonObject:
+    """The annotation for an argument that arrives as whatever Python passed."""
+
+    _type = _ObjectType("python_object")
+
+
 extending.register_model(_ObjectType)(extending.models.OpaqueModel)
 extending.unbox(_ObjectType)(lambda _, python_object, __: extending.NativeValue(python_object))
 
@@ -73,42 +79,56 @@ _type_of = _header_word(object.__basicsize__ - _WORD.bitwidth // 8, _WORD)
 _array_data = _header_word(object.__basicsize__, types.CPointer(types.float64))
 
 
-@entry
-def _copy(number_types: Any, empty_dict: Any, none: Any, keys: Any, x: Any, row: Any) -> bool:
-    number_types, keys, x = _address(number_types), _address(keys), _address(x)
-    if _type_of(x) != _type_of(_address(empty_dict)) or _length(_address(row)) < _tuple_size(keys):
+def layout_of(keys: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return what `copy_dict` needs to know of the keys."""
+    return keys, _NUMBER_TYPES, dict, None
+
+
+@jit
+def copy_dict(layout: PythonObject, x: PythonObject, row: Vector) -> bool:
+    """Write the values of the layout's keys to `row`, with NaN for None or an absent key.
+
+    Return False, perhaps having written some, unless `x` is a plain dict of plain numbers with no
+    other keys.
+    """
+    parts, given = _address(layout), _address(x)
+    keys, number_types, none = _tuple_item(parts, 0), _tuple_item(parts, 1), _tuple_item(parts, 3)
+    if _type_of(given) != _tuple_item(parts, 2) or len(row) < _tuple_size(keys):
         return False
-    out, n_found, usual_type, position = _array_data(_address(row)), 0, 0, 0
+    n_found = usual_type = position = 0
     for j in range(_tuple_size(keys)):
-        position, key, value = _dict_next(x, position)
+        position, key, value = _dict_next(given, position)
         if key != _tuple_item(keys, j):  # usually the very same keys come in the same order
-            value = _dict_item(x, _tuple_item(keys, j))
+            value = _dict_item(given, _tuple_item(keys, j))
         n_found += value != 0
-        if value == 0 or value == _address(none):
-            out[j] = math.nan
+        if value in (0, none):
+            row[j] = math.nan
             continue
         k = 0
         while usual_type != _type_of(value):
             if k == _tuple_size(number_types):
                 return False
             usual_type, k = _tuple_item(number_types, k), k + 1
-        out[j] = _as_float(value)
-        if out[j] == -1 and _error():
+        row[j] = _as_float(value)
+        if row[j] == -1 and _error():
             _clear_error()
             return False
-    return n_found == _dict_size(x)
+    return n_found == _dict_size(given)
+
+
+@entry
+def _copy(layout: PythonObject, x: PythonObject, row: PythonObject) -> bool:
+    array = _address(row)
+    return copy_dict(layout, x, numba.carray(_array_data(array), _length(array)))
 
 
 @functools.cache
 def _compiled_copy() -> Callable[..., bool]:
-    return _copy.compile((_OBJECT,) * 6)  # type: ignore[attr-defined]
+    return _copy.compile((PythonObject._type,) * 3)  # type: ignore[attr-defined]
 
 
-def dict_copier(keys: tuple[Any, ...]) -> Callable[[Any, np.ndarray], bool]:
-    """Return `copy(x, row)`, which writes the values of `keys` to `row`, a contiguous float
-    vector, with NaN for None or an absent key. It returns False, perhaps having written
-    some, unless `x` is a plain dict of plain numbers with no other keys.
-    """
+def dict_copier(layout: tuple[Any, ...]) -> Callable[[Any, np.ndarray], bool]:
+    """Return `copy_dict` for Python, as `copy(x, row)`. The row is a contiguous float vector."""
     copy = _compiled_copy()
     # Not a partial, through which river's measure of memory would reach all of Numba.
-    return lambda x, row: copy(_NUMBER_TYPES, _EMPTY_DICT, None, keys, x, row)
+    return lambda x, row: copy(layout, x, row)

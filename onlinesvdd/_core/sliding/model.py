@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from onlinesvdd._core.compiler.dicts import PythonObject, copy_dict
 from onlinesvdd._core.compiler.jit import entry, entry_nogil, jit
 from onlinesvdd._core.compiler.struct import FlagMatrix, Matrix, Struct, Vector, call_python, struct
 from onlinesvdd._core.sliding.bandwidth import propose_gamma, survey
@@ -155,6 +156,19 @@ class Model(Struct):
             self.discard(self.next_to_leave())
         self.review_in = 0 if window.flat_feature_moved else self.review_in - 1
         self.restore()
+
+    @entry
+    def score_dict(self, layout: PythonObject, x: PythonObject) -> float:
+        """Copy and score in one call from Python. Return -1 if `x` is not a plain dict."""
+        return self.score(math.nan) if copy_dict(layout, x, self.window.row) else -1.0
+
+    @entry
+    def learn_dict(self, layout: PythonObject, x: PythonObject) -> bool:
+        """Copy and learn in one call from Python. Return False if `x` is not a plain dict."""
+        is_plain = copy_dict(layout, x, self.window.row)
+        if is_plain:
+            self.learn(1.0, 0.0, 0.0)
+        return is_plain
 
     @jit
     def next_to_leave(self) -> int:

@@ -81,6 +81,10 @@ class BoxQP(Struct):
     n_moved: int
     pending: Vector  # scratch, all zero between uses: weight changes not yet in the product
     newcomer: int  # the latest point added, if it broke the KKT conditions; or -1
+    # When a free point leaves an optimum, the next step's right-hand side is its column. This
+    # is only a shortcut: if it is out of date, the step after puts it right.
+    aimed_imbalance: float  # NaN if there is none
+    aimed_level: float  # relative to the first free point's g
     deficit: float  # total - sum(b)
     largest_diagonal: float
     noise: float  # an estimate of the rounding that has built up in g
@@ -147,21 +151,33 @@ class BoxQP(Struct):
 
     @jit
     def remove(self, slot: int) -> None:
-        if self.is_free[slot]:
+        weight, was_free = self.weights[slot], self.is_free[slot]
+        was_level = was_free and self.imbalance() <= self.allowed_residual()
+        level = self.gradient(slot) - 2 * weight * self.shift
+        if was_free:
             position = 0
             while self.free[position] != slot:
                 position += 1
+            self.factor.aim_at_column(position, 2 * weight)
             self.bind(position)
-        if self.weights[slot] != 0:
+        if weight != 0:
             self.weights[slot] = 0.0
             self.moved[0] = slot
             self.gram.set_weights(self.moved, 1, self.weights)
             self.count_rounding(1, 0.0)
             self.settled = False
+            self.aimed_imbalance = self.imbalance() if was_level else math.nan
+            self.aimed_level = level - self.gradient(self.free[0])
         self.gram.drop(slot)
         self.linear[slot] = self.lower[slot] = self.upper[slot] = self.gram.diagonal[slot] = 0.0
         if slot == self.newcomer:
             self.newcomer = -1
+
+    @jit
+    def imbalance(self) -> float:
+        """Return the gap in g between the first and last free points: a sign of any change."""
+        first, last = self.free[0], self.free[max(self.factor.size - 1, 0)]
+        return abs(self.gradient(first) - self.gradient(last))
 
     @jit
     def pose(self, total: float, linear_scale: float) -> None:
@@ -262,6 +278,7 @@ class BoxQP(Struct):
         """Choose the points that the next descent moves, and set its right-hand side."""
         factor, size = self.factor, self.factor.size
         newcomer, self.newcomer = self.newcomer, -1
+        aimed_imbalance, self.aimed_imbalance = self.aimed_imbalance, math.nan
         least, most = math.inf, -math.inf
         for k in range(size):
             self.moved[k] = self.free[k]
@@ -275,7 +292,9 @@ class BoxQP(Struct):
                 self.free_beyond(math.inf, self.mu_high, self.mu, 1)
             return
         level = (least + most) / 2
-        if most - least > allowed / 2:
+        if most - least > allowed / 2 and aimed_imbalance == self.imbalance() > 0:
+            level = self.gradient(self.free[0]) + self.aimed_level
+        elif most - least > allowed / 2:
             for k in range(size):
                 factor.work[k] -= level
             factor.solve_transposed(factor.target)
@@ -441,6 +460,7 @@ class BoxQP(Struct):
     @jit
     def refactor(self) -> None:
         self.factor.clear()
+        self.aimed_imbalance = math.nan
         self.shift, self.n_moved = self.wanted_shift(), 0
         for slot in range(len(self.is_free)):
             self.is_free[slot] = False

@@ -115,6 +115,14 @@ class Factor(Struct):
         self.size = size + 1
 
     @jit
+    def aim_at_column(self, position: int, factor: float) -> None:
+        """Set the right-hand side to a multiple of one of H's columns, which needs no solve."""
+        upper, target = self.upper, self.target
+        for i in range(self.size):
+            target[i] = factor * upper[i, position]
+        target[position] = factor * self.diagonal[position]
+
+    @jit
     def delete(self, position: int) -> None:
         """Remove a row and column from H. Later ones move up, by Givens rotations."""
         upper, diagonal, reciprocal = self.upper, self.diagonal, self.reciprocal

@@ -348,8 +348,8 @@ class Gram(Struct):
     def add_lines(self, count: int) -> None:
         """Add the batch to the product, four lines to a pass."""
         product, lines, which, steps = self.product, self.lines, self.batch_lines, self.batch_steps
-        for k in range(count, count + 3):
-            which[k], steps[k] = which[0], 0.0
+        for k in range(count, count + 3):  # repeating a line of the same pass reads no more memory
+            which[k], steps[k] = which[max(count - 1, 0)], 0.0
         # Starting where the last batch ended finds those lines still in the CPU's cache.
         self.adds_backwards = backwards = not self.adds_backwards
         for group in range(0, count, 4):
