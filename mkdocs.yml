@@ -32,6 +32,7 @@ nav:
   - storage.md
   - scaling-out.md
   - benchmarks.md
+  - sweep.md
   - quality.md
   - solver.md
   - architecture.md

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession, functions
 
 from onlinesvdd.spark import monitor
 
-PUMPS, ROWS_A_BATCH, BATCHES = 200, 40_000, 5
+PUMPS, ROWS_A_BATCH, BATCHES = 200, 12_000, 20
 
 os.environ["PYSPARK_PYTHON"] = sys.executable
 spark = (
@@ -24,33 +24,34 @@ spark = (
 )
 spark.sparkContext.setLogLevel("ERROR")
 
-row = functions.col("value")
+row = functions.col("id")
 pump, second = row % PUMPS, functions.floor(row / PUMPS)
 leak = ((pump == 7) & second.between(700, 799)).cast("double")
-sensors = (
-    spark.readStream.format("rate-micro-batch")
-    .option("rowsPerBatch", ROWS_A_BATCH)
-    .load()
-    .select(
-        pump.alias("pump"),
-        second.alias("second"),
-        (32 + functions.randn(1)).alias("flow"),
-        (4 + 0.1 * functions.randn(2) - 0.8 * leak).alias("pressure"),
-    )
-)
-events = monitor(sensors, key="pump", t="second", buckets=4).where("event is not null")
 
-with tempfile.TemporaryDirectory() as checkpoint:
+with tempfile.TemporaryDirectory() as folder:
+    for batch in range(BATCHES):
+        rows = spark.range(batch * ROWS_A_BATCH, (batch + 1) * ROWS_A_BATCH, numPartitions=1)
+        log = rows.select(
+            pump.alias("pump"),
+            second.alias("second"),
+            (4 + 0.1 * functions.randn(8 * batch) - 0.8 * leak).alias("pressure"),
+            *(functions.randn(8 * batch + n).alias(f"vibration {n}") for n in range(1, 8)),
+        )
+        log.write.mode("append").parquet(f"{folder}/logs")
+    sensors = (
+        spark.readStream.schema(log.schema)
+        .option("maxFilesPerTrigger", 1)
+        .parquet(f"{folder}/logs")
+    )
     query = (
-        events.select("pump", "second", "event")
-        .writeStream.option("checkpointLocation", checkpoint)
+        monitor(sensors, key="pump", t="second", buckets=16)
+        .where("event is not null")
+        .select("pump", "second", "event")
+        .writeStream.option("checkpointLocation", f"{folder}/checkpoint")
+        .trigger(availableNow=True)
         .start(format="console", truncate=False)
     )
-    while not query.awaitTermination(1) and len(query.recentProgress) < BATCHES:
-        pass
-    spark.sparkContext.setLogLevel("OFF")  # stopping interrupts a batch, loudly
-    query.stop()
+    query.awaitTermination()
     for progress in query.recentProgress:
-        print(
-            f"batch {progress.batchId}: {progress.numInputRows:,} rows, {progress.batchDuration} ms"
-        )
+        print(f"batch {progress.batchId}: {progress.batchDuration} ms")
+    spark.stop()

@@ -123,7 +123,7 @@ def _time_columns(time: Column, kind: types.DataType) -> tuple[Column, Column, C
         micros = functions.unix_micros(time)
         return micros / 1e6, micros.cast("string"), functions.timestamp_micros(text.cast("long"))
     as_text = time.cast("string")
-    if isinstance(kind, _MOMENTS):  # at face value, whatever the session's zone
+    if isinstance(kind, _MOMENTS):  # at face value, whatever zone Spark is set to
         time = functions.concat(time.cast("timestamp_ntz").cast("string"), functions.lit("Z"))
         return functions.unix_micros(time.cast("timestamp")) / 1e6, as_text, text.cast(kind)
     return time.cast("double"), as_text, text.cast(kind)
