@@ -247,3 +247,14 @@ def test_a_kernel_that_fails_in_mid_update_changes_nothing(fault, cause, good_ca
     for survivor in (model, twin):
         survivor.learn_one({"x0": 5, "x1": 5})
     assert dumps(model) == dumps(twin)
+
+
+def test_a_sparse_feature_gets_its_scale_without_moving_the_others():
+    model = trained(missing="zero", window_size=400)
+    for i in range(3):
+        before = model.solution()
+        model.learn_one(ROWS[i] | {i: 5.0})
+        after = model.solution()
+        assert after.scale[-1] == pytest.approx(after.points[:, -1].std())
+        reference.assert_optimal_ball(model)
+    assert after.scale[:-1].tolist() == before.scale.tolist()

@@ -8,7 +8,14 @@ from onlinesvdd._core.compiler.dicts import PythonObject, copy_dict
 from onlinesvdd._core.compiler.jit import entry, entry_nogil, jit
 from onlinesvdd._core.compiler.struct import FlagMatrix, Matrix, Struct, Vector, call_python, struct
 from onlinesvdd._core.sliding.bandwidth import propose_gamma, survey
-from onlinesvdd._core.sliding.scaling import MUTED, follow_origin, measure, standardise
+from onlinesvdd._core.sliding.scaling import (
+    FLAT,
+    MUTED,
+    follow_origin,
+    measure,
+    standardise,
+    wake_sparse_features,
+)
 from onlinesvdd._core.sliding.window import NONE, Window
 from onlinesvdd._core.solver.kernels import CALLABLE, LINEAR, Kernel
 
@@ -101,8 +108,10 @@ class Model(Struct):
         # A feature that is zero in every scaled point changes no built-in kernel.
         if self.kernel.kind == CALLABLE or (fill != window.offset[new]).any():
             self.stale = True
-        if not window.holds_missing:
-            self.review_in = 0
+        if not window.holds_missing:  # every point has measured it, as 0
+            window.spread[new], window.is_flat[new] = FLAT, True
+            window.scale[new] = FLAT if self.scales and self.centers else 1.0
+            window.n_flat += len(first_values)
 
     def keep_features(self, kept: np.ndarray) -> None:
         self.window.keep_features(kept)
@@ -147,6 +156,8 @@ class Model(Struct):
         if self.stale:
             self.refresh()
         window.read()
+        if window.flat_feature_moved and not window.holds_missing:
+            wake_sparse_features(window, self.scales)
         if window.is_out_of_slots():
             call_python(self, "grow", window.extent + 1)
         if window.max_age < math.inf:

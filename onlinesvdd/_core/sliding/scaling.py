@@ -147,3 +147,23 @@ def follow_origin(window: Window) -> bool:
     for j in range(window.n_features):
         window.offset[j] = window.mean[j]
     return True
+
+
+@jit
+def wake_sparse_features(window: Window, scales: bool) -> None:
+    """Give each feature that is 0 in every point, but not in the current row, the spread that it
+    is about to have. That changes no kernel value, whereas a review would solve everything again.
+    """
+    count = window.count
+    for j in range(window.n_features if count >= LEAST_VALUES else 0):
+        value = window.values[j]
+        if window.is_flat[j] and value != 0 and window.offset[j] == 0:
+            largest = splat(0.0)
+            for i in range(0, window.extent, LANES):
+                largest = maximum(largest, abs(load(window.points, (j, i))))
+            if lane_max(largest) == 0:
+                window.mean[j] = value / (count + 1)
+                window.spread[j] = max(abs(value) * (math.sqrt(count) / (count + 1)), 1e-300)
+                window.scale[j] = window.spread[j] if scales else 1.0
+                window.is_flat[j], window.n_flat = False, window.n_flat - 1
+    window.read()
