@@ -1,6 +1,6 @@
 site_name: onlinesvdd
 theme:
-  name: readthedocs
+  name: mkdocs
   highlightjs: false
 strict: true
 plugins:
