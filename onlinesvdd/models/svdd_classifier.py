@@ -180,8 +180,7 @@ class SVDDClassifier(Storable, base.Classifier):
             self._labels = tuple(self._balls)
             self._features, self._jury = convene(list(self._balls.values()))
         jury = self._jury
-        if not self._features.copy(x, jury.row):
-            self._features.read(x, jury.row)
+        self._features.read(x, jury.row)
         try:
             return jury.direct.vote(jury)
         except InfiniteValue:

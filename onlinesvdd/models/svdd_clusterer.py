@@ -102,8 +102,7 @@ class SVDDClusterer(BallModel, base.Clusterer):
     def predict_one(self, x: Row) -> int:
         """Return the label, from 0, of the cluster nearest to `x`. An empty window gives 0."""
         self._update_clusters()
-        if not self._features.copy(x, row := self._window.row):
-            self._features.read(x, row)
+        self._features.read(x, self._window.row)
         try:
             return int(self._call.nearest_tag(self._core) or 1) - 1
         except InfiniteValue:

@@ -100,8 +100,7 @@ class SVMClassifier(QuadraticModel, base.Classifier):
 
         It is 0.0 for an empty window, and for a row with no known feature.
         """
-        if not self._features.copy(x, row := self._window.row):
-            self._features.read(x, row)
+        self._features.read(x, self._window.row)
         try:
             return self._sign * self._call.score(self._core, math.nan)
         except InfiniteValue:

@@ -97,8 +97,7 @@ class WindowedModel(Storable):
         self._features.read(measured_values(x), self._window.row)
 
     def _learn(self, x: Row, weight: float, t: Time | None, tag: float) -> None:
-        row = self._window.row
-        unknown = None if self._features.copy(x, row) else self._features.read(x, row)
+        unknown = self._features.read(x, self._window.row)
         if weight != 1.0:
             weight = checks.check_weight(weight)
         try:

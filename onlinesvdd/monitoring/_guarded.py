@@ -106,8 +106,7 @@ class GuardedDetector(Storable):
         """Make `x` the current row, and return its unknown features."""
         if self._features is not self.detector._features:
             self._follow_detector()
-        row = self._guard.row
-        return None if self._features.copy(x, row) else self._features.read(x, row)
+        return self._features.read(x, self._guard.row)
 
     def _seconds(self, t: Time | None, learning: bool) -> tuple[float, str | None]:
         if t is not None:
