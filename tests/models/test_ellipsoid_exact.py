@@ -171,6 +171,8 @@ def test_a_huge_ridge_gives_the_ball():
         (Ellipsoid, 21, "binary"),
         (Ellipsoid, 18, "heavy_tailed"),
         (Ellipsoid, 52, "walk"),
+        (Ellipsoid, 52, "gaussian"),
+        (Ellipsoid, 33, "stuck"),
         (KernelEllipsoid, 8, "gaussian"),
         (KernelEllipsoid, 3, "multimodal"),
     ],
@@ -180,6 +182,46 @@ def test_the_residual_stays_small_on_wide_streams(cls, d, stream):
     for block in streams.make(stream, 700, d).reshape(100, -1, d):
         assert residual(learned(model, block)) < 1e-7
     assert model.n_recoveries == 0
+
+
+@pytest.mark.parametrize("nu", [0, 0.3])
+def test_a_pool_that_takes_rough_steps_matches_the_primal(nu):
+    rows = streams.make("drifting", 300, 10)
+    model = learned(Ellipsoid(window_size=90, nu=nu, scale=False), rows[:200])
+    assert any(learned(model, row[None])._core.pool.is_rough for row in rows[200:])
+    solution = model.solution()
+    caps = reference.ball_caps(model, solution.weights)
+    center, shape, _ = slow.primal_ellipsoid(solution.points, caps, model.ridge)
+    assert solution.center == pytest.approx(center, abs=1e-4)
+    assert solution.shape == pytest.approx(shape, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-7, 1e-3])
+def test_rows_that_nearly_repeat_are_too_much_for_rough_steps_alone(jitter):
+    rows = np.repeat(streams.make("gaussian", 200, 24), 3, axis=0)
+    rows += jitter * streams.make("gaussian", 600, 24, seed=1)
+    model = Ellipsoid(window_size=300)
+    for block in rows.reshape(100, -1, 24):
+        assert residual(learned(model, block)) < 1e-7
+    assert model.n_recoveries == 0
+
+
+@pytest.mark.parametrize("nu", [0.6, 0.95])
+@pytest.mark.parametrize("names", [("stuck", "ramp"), ("line", "binary"), ("circle", "spikes")])
+def test_far_from_the_optimum_a_step_still_goes_uphill(names, nu):
+    model = Ellipsoid(window_size=130, nu=nu, scale=False)
+    for seed, name in enumerate(names * 8):
+        slow.assert_optimal_ellipsoid(learned(model, streams.make(name, 190, 9, seed)))
+
+
+def test_float32_decides_no_point_near_the_boundary():
+    rows = streams.make("gaussian", 600, 9)
+    rows *= (1 + 1e-7 * streams.make("gaussian", 600, 1, seed=1)) / np.linalg.norm(
+        rows, axis=1, keepdims=True
+    )
+    model = Ellipsoid(window_size=300, nu=0.1, scale=False)
+    for block in rows.reshape(60, -1, 9):
+        assert residual(learned(model, block)) < 1e-7
 
 
 @pytest.mark.parametrize("stream", ["gaussian", "heavy_tailed", "binary", "walk"])

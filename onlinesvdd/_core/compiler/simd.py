@@ -2,6 +2,8 @@
 
 Loops over `Lanes` have no remainder to handle, so arrays are `padded` to a whole number of them.
 Arithmetic, comparisons, `&`, `|` and `abs` work lane by lane, and a float stands for all lanes.
+
+An array of float32 gives "rough" lanes: twice as many, with arithmetic and `lane_sum` alone.
 """
 
 import operator
@@ -15,6 +17,7 @@ from numba.core import cgutils
 from onlinesvdd._core.compiler.jit import jit
 
 LANES = 16
+ROUGH_LANES = 32
 Lanes = Any
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
@@ -23,16 +26,23 @@ _INDEX = ir.IntType(32)
 
 
 class _LanesType(types.Type):
-    pass
+    def __init__(self, dtype: Any, count: int) -> None:
+        super().__init__(f"lanes_of_{dtype}")
+        self.dtype, self.count = dtype, count
 
 
 class _MaskType(types.Type):
     pass
 
 
-_lanes, _mask = _LanesType("lanes"), _MaskType("lane_mask")
+_lanes, _rough = _LanesType(types.float64, LANES), _LanesType(types.float32, ROUGH_LANES)
+_mask = _MaskType("lane_mask")
 _Model = extending.models.PrimitiveModel
-extending.register_model(_LanesType)(lambda manager, kind: _Model(manager, kind, _DOUBLES))
+extending.register_model(_LanesType)(
+    lambda manager, kind: _Model(
+        manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), kind.count)
+    )
+)
 extending.register_model(_MaskType)(
     lambda manager, kind: _Model(manager, kind, ir.VectorType(ir.IntType(1), LANES))
 )
@@ -43,18 +53,23 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+def _kind_for(array: Any) -> _LanesType:
+    return _rough if array.dtype == types.float32 else _lanes
+
+
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(order))
 
 
 def _widen(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     """Return the arguments, with each number repeated across the lanes."""
-    values = []
+    values, lanes = [], _rough if _rough in signature.args else _lanes
     for kind, value in zip(signature.args, args, strict=True):
         if isinstance(kind, types.Number):
-            number = context.cast(builder, value, kind, types.float64)
-            first = builder.insert_element(_DOUBLES(ir.Undefined), number, _INDEX(0))
-            value = _shuffle(builder, first, [0] * LANES)
+            number = context.cast(builder, value, kind, lanes.dtype)
+            blank = context.get_value_type(lanes)(ir.Undefined)
+            first = builder.insert_element(blank, number, _INDEX(0))
+            value = _shuffle(builder, first, [0] * lanes.count)
         values.append(value)
     return values
 
@@ -91,6 +106,7 @@ for _symbol, _emit in {
     operator.truediv: ir.IRBuilder.fdiv,
 }.items():
     _define_operator(_symbol, _lanes, _lanes, _emit)
+    _define_operator(_symbol, _rough, _rough, _emit)
 for _symbol, _sign in {
     operator.lt: "<",
     operator.le: "<=",
@@ -117,12 +133,13 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if isinstance(index_kind, types.BaseTuple)
         else [args[1]]
     )
+    count = _kind_for(kind).count
     if context.enable_boundscheck:
-        last = [*index[:-1], builder.add(index[-1], index[-1].type(LANES - 1))]
+        last = [*index[:-1], builder.add(index[-1], index[-1].type(count - 1))]
         cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=True)
     first = cgutils.get_item_pointer(context, builder, kind, array, index)
     return builder.bitcast(
-        first, ir.VectorType(context.get_data_type(kind.dtype), LANES).as_pointer()
+        first, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer()
     )
 
 
@@ -132,9 +149,9 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = builder.load(_pointer(context, builder, signature, args), align=1)
-        return values if array.dtype == types.float64 else builder.uitofp(values, _DOUBLES)
+        return builder.uitofp(values, _DOUBLES) if array.dtype == types.boolean else values
 
-    return _lanes(array, index), generate
+    return _kind_for(array)(array, index), generate
 
 
 @extending.intrinsic
@@ -145,7 +162,25 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
         builder.store(args[2], _pointer(context, builder, signature, args), align=1)
         return context.get_dummy_value()
 
-    return types.none(array, index, _lanes), generate
+    return types.none(array, index, _kind_for(array)), generate
+
+
+@extending.intrinsic
+def zeros_for(_: Any, array: Any) -> Any:
+    """Return zeros in the kind of lanes that `array` holds."""
+    kind = _kind_for(array)
+    return kind(array), lambda context, *_: context.get_value_type(kind)(None)
+
+
+@extending.intrinsic
+def rounded(_: Any, first: Any, second: Any) -> Any:
+    """Join two sets of lanes into rough ones."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = ir.VectorType(_INDEX, ROUGH_LANES)(list(range(ROUGH_LANES)))
+        return builder.fptrunc(builder.shuffle_vector(*args, order), context.get_value_type(_rough))
+
+    return _rough(first, second), generate
 
 
 @extending.intrinsic
@@ -197,7 +232,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
             )
         return builder.extract_element(values, _INDEX(0))
 
-    return extending.intrinsic(lambda _, values: (types.float64(values), _lowering(emit)))
+    return extending.intrinsic(lambda _, values: (values.dtype(values), _lowering(emit)))
 
 
 lane_sum = _reduction(ir.IRBuilder.fadd)

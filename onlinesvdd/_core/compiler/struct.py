@@ -25,6 +25,8 @@ from onlinesvdd._core.compiler.jit import Inner, source_digest
 
 Vector = Annotated[np.ndarray, np.float64, 1]
 Matrix = Annotated[np.ndarray, np.float64, 2]
+RoughVector = Annotated[np.ndarray, np.float32, 1]
+RoughMatrix = Annotated[np.ndarray, np.float32, 2]
 Indices = Annotated[np.ndarray, np.int64, 1]
 Flags = Annotated[np.ndarray, np.bool_, 1]
 FlagMatrix = Annotated[np.ndarray, np.bool_, 2]

@@ -15,6 +15,7 @@ from onlinesvdd._core.compiler.simd import (
     splat,
     store,
     where,
+    zeros_for,
 )
 from onlinesvdd._core.compiler.struct import Matrix, Struct, Vector, grown, struct
 
@@ -31,7 +32,7 @@ def four_products(
     left: Matrix, i: int, right: Matrix, j: int, depth: int
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return rows i to i + 3 of left'right, from column j on, over the first `depth` rows."""
-    a = b = c = d = splat(0.0)
+    a = b = c = d = zeros_for(right)
     for k in range(depth):
         lanes = load(right, (k, j))
         a += lanes * left[k, i]
@@ -101,6 +102,28 @@ def scatter(
             out[i, j + 1], out[i + 1, j + 1] = lane_sum(a1), lane_sum(b1)
             out[i, j + 2], out[i + 1, j + 2] = lane_sum(a2), lane_sum(b2)
             out[i, j + 3], out[i + 1, j + 3] = lane_sum(a3), lane_sum(b3)
+
+
+@jit
+def whiten(upper: Matrix, reciprocal: Vector, size: int, columns: Matrix, j: int) -> Lanes:
+    """Multiply one `load` of columns, from j on, by R^-T. Return their squared lengths."""
+    total = zeros_for(columns)
+    for k in range(size, (size + GROUP - 1) & -GROUP):
+        store(columns, (k, j), zeros_for(columns))
+    for i in range(0, size, GROUP):
+        a, b, c, d = four_products(upper, i, columns, j, i)
+        a = (load(columns, (i, j)) - a) * reciprocal[i]
+        b = (load(columns, (i + 1, j)) - b - a * upper[i, i + 1]) * reciprocal[i + 1]
+        c = load(columns, (i + 2, j)) - c - a * upper[i, i + 2]
+        c = (c - b * upper[i + 1, i + 2]) * reciprocal[i + 2]
+        d = load(columns, (i + 3, j)) - d - a * upper[i, i + 3] - b * upper[i + 1, i + 3]
+        d = (d - c * upper[i + 2, i + 3]) * reciprocal[i + 3]
+        store(columns, (i, j), a)
+        store(columns, (i + 1, j), b)
+        store(columns, (i + 2, j), c)
+        store(columns, (i + 3, j), d)
+        total = total + a * a + b * b + c * c + d * d
+    return total
 
 
 @struct
@@ -177,28 +200,4 @@ class Cholesky(Struct):
     @jit
     def whiten(self, columns: Matrix, j: int) -> Lanes:
         """Multiply the sixteen columns from j on by R^-T. Return their squared lengths."""
-        upper, reciprocal, size, total = self.upper, self.reciprocal, self.size, splat(0.0)
-        for k in range(size, (size + GROUP - 1) & -GROUP):
-            store(columns, (k, j), splat(0.0))
-        for i in range(0, size, GROUP):
-            a, b, c, d = four_products(upper, i, columns, j, i)
-            a = (load(columns, (i, j)) - a) * reciprocal[i]
-            b = (load(columns, (i + 1, j)) - b - a * upper[i, i + 1]) * reciprocal[i + 1]
-            c = load(columns, (i + 2, j)) - c - a * upper[i, i + 2]
-            c = (c - b * upper[i + 1, i + 2]) * reciprocal[i + 2]
-            d = load(columns, (i + 3, j)) - d - a * upper[i, i + 3] - b * upper[i + 1, i + 3]
-            d = (d - c * upper[i + 2, i + 3]) * reciprocal[i + 3]
-            store(columns, (i, j), a)
-            store(columns, (i + 1, j), b)
-            store(columns, (i + 2, j), c)
-            store(columns, (i + 3, j), d)
-            total = total + a * a + b * b + c * c + d * d
-        return total
-
-    @jit
-    def copy_from(self, other: "Cholesky") -> None:
-        self.size = other.size
-        for k in range((other.size + GROUP - 1) & -GROUP):
-            self.reciprocal[k] = other.reciprocal[k]
-            for j in range(k & -LANES, other.size, LANES):
-                store(self.upper, (k, j), load(other.upper, (k, j)))
+        return whiten(self.upper, self.reciprocal, self.size, columns, j)

@@ -7,6 +7,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from onlinesvdd._core.compiler.jit import jit
 from onlinesvdd._core.compiler.simd import (
     LANES,
+    count_from,
     lane_bits,
     lane_max,
     lane_min,
@@ -22,6 +23,17 @@ from onlinesvdd._core.compiler.struct import Indices, Struct, Vector, grown, str
 
 NO_CAP = 2.0  # weights sum to 1, so this never binds
 SUM_ROUNDING = 5e-13
+
+
+@jit
+def kkt_interval(weights: Vector, caps: Vector, gradient: Vector, size: int) -> tuple[float, float]:
+    """Return the largest gradient where a weight can rise, and the least where one can fall."""
+    low, high = splat(-math.inf), splat(math.inf)
+    for i in range(0, size, LANES):
+        weight, value, counts = load(weights, i), load(gradient, i), count_from(i) < size
+        low = maximum(low, where(counts & (weight < load(caps, i)), value, -math.inf))
+        high = minimum(high, where(counts & (weight > 0.0), value, math.inf))
+    return lane_max(low), lane_min(high)
 
 
 @struct
@@ -102,7 +114,7 @@ class Dual(Struct):
 
     @jit
     def choose(self, count: int) -> None:
-        """Choose the free points, and about `count` at each bound that most want to leave it."""
+        """Choose the free points, then `count` or more at each bound that most want to leave it."""
         weights, caps, distances, keys = self.weights, self.caps, self.distances, self.keys
         self.n_chosen = 0
         for k in range(self.n_support):
@@ -115,8 +127,8 @@ class Dual(Struct):
             for i in range(0, self.extent, LANES):
                 capped = (load(weights, i) > 0.0) & (load(weights, i) >= load(caps, i))
                 store(keys, i, where(capped, reach - load(distances, i), -1.0))
-            self.choose_largest(count, reach - self.high)
-        self.choose_unweighted(count)
+            self.choose_largest(count + self.n_free // 32, reach - self.high)
+        self.choose_unweighted(count + self.n_free // 8)
 
     @jit
     def choose_unweighted(self, count: int) -> None:

@@ -5,6 +5,7 @@ import math
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.simd import (
     LANES,
+    ROUGH_LANES,
     Lanes,
     lane_max,
     load,
@@ -27,12 +28,14 @@ from onlinesvdd._core.ellipsoids.dense import (
 )
 from onlinesvdd._core.ellipsoids.frame import Frame
 from onlinesvdd._core.ellipsoids.log_det import LARGEST, LogDet
+from onlinesvdd._core.ellipsoids.screen import Screen
 from onlinesvdd._core.sliding.window import Window
 from onlinesvdd._core.solver.kernels import Kernel
 
 FLAT = 1e-3  # the window is flat when the ridge alone holds up this much of a dimension
 DRIFT = 64.0  # S in the frame may stray this far from the identity
-LEAST_TO_KEEP = 48  # with fewer free points, a fresh Hessian costs less than extending the last
+LARGE_POOL = 32  # a smaller one is as quick with the solver's factor
+WIDE = 8  # with fewer features, float32 saves nothing on a scan
 
 
 @struct
@@ -47,16 +50,14 @@ class Ellipsoid(LogDet):
     has_frame: bool
     factor: Cholesky  # of S
     center: Vector
+    screen: Screen
     fixed: Matrix  # the ridge, and the scatter of the folded points
     fixed_spread: float  # the trace of that scatter
     row: Vector
 
-    packed: Matrix  # by position in the pool, as are the next three
+    packed: Matrix  # by position in the pool, as are the next two
     masses: Vector
     whitened: Matrix
-    anchored: Matrix  # whitened as of the pool's matrix, by the next two
-    anchor: Cholesky
-    anchor_center: Vector
 
     def __init__(
         self, window: Window, *, scales: bool, nu: float, cost: float, ridge: float
@@ -66,14 +67,14 @@ class Ellipsoid(LogDet):
             window, kernel, scales=scales, tunes_gamma=False, nu=nu, cost=cost, ridge=ridge
         )
         self.centers = scales  # the frame has its own origin
-        self.frame, self.factor, self.anchor = Frame(window), Cholesky(), Cholesky()
+        self.frame, self.factor, self.screen = Frame(window), Cholesky(), Screen()
 
     def resized(self) -> None:
         super().resized()
         n_rows = max(padded(self.window.n_features), len(self.row))
-        for part in (self.frame, self.factor, self.anchor):
+        for part in (self.frame, self.factor, self.screen):
             part.reserve(n_rows)
-        for name in ("center", "anchor_center", "row"):
+        for name in ("center", "row"):
             setattr(self, name, grown(getattr(self, name), n_rows))
         self.fixed = grown(self.fixed, n_rows, n_rows)
         self.grow_packed(n_rows)
@@ -81,7 +82,7 @@ class Ellipsoid(LogDet):
     def grow_packed(self, count: int) -> None:
         size = max(roomy(count), len(self.masses))
         self.masses = grown(self.masses, size)
-        for name in ("packed", "whitened", "anchored"):
+        for name in ("packed", "whitened"):
             setattr(self, name, grown(getattr(self, name), len(self.row), size))
 
     @entry
@@ -121,8 +122,27 @@ class Ellipsoid(LogDet):
 
     @jit
     def scan(self) -> None:
-        for i in range(0, self.window.extent, LANES):
-            store(self.dual.distances, i, self.distances(self.frame.points, i))
+        pool, screen, points, distances = (
+            self.pool,
+            self.screen,
+            self.frame.points,
+            self.dual.distances,
+        )
+        low, high = pool.interval()
+        # Unless members pin the boundary down, the other points' exact distances will.
+        screens = self.window.n_features >= WIDE and low >= high > 1
+        n_screened = self.window.extent & -ROUGH_LANES if screens else 0
+        if screens:
+            screen.adopt(self.factor)
+        for i in range(0, self.window.extent, ROUGH_LANES):
+            if i < n_screened:
+                screen.measure(points, i, self.center, distances)
+                if screen.is_clear(high, pool.is_member[i:]):
+                    continue
+            for k in range(i, min(i + ROUGH_LANES, self.window.extent), LANES):
+                store(distances, k, self.distances(points, k))
+        for k in range(pool.size):
+            distances[pool.slots[k]] = pool.distances[k]
 
     @jit
     def gather(self) -> None:
@@ -153,7 +173,6 @@ class Ellipsoid(LogDet):
             if attempt > 0 or not self.has_frame:
                 self.frame.fit(pool, self.ridge, self.whitened)
                 self.pack_and_fold()
-                pool.has_matrix = False
             log_det = self.factorise()
             if self.has_frame:
                 break
@@ -191,38 +210,16 @@ class Ellipsoid(LogDet):
                 couplings = four_products(whitened, i, whitened, k, d)
                 for m in range(GROUP):
                     pool.store_couplings(i + m, k, couplings[m])
-            for j in range(d):
-                store(self.anchored, (j, k), load(whitened, (j, k)))
-        self.anchor.copy_from(self.factor)
-        for j in range(d):
-            self.anchor_center[j] = self.center[j]
 
     @jit
-    def keeps_matrix(self) -> bool:
-        return self.dual.n_free >= LEAST_TO_KEEP
+    def suits_rough_steps(self) -> bool:
+        d = self.window.n_features
+        highest_rank = (d + 1) * (d + 2) // 2
+        return self.pool.size >= LARGE_POOL and self.dual.n_free < 0.8 * highest_rank
 
     @jit
-    def couple_newcomers(self) -> bool:
-        pool, anchored, tile, d = self.pool, self.anchored, self.frame.tile, self.window.n_features
-        for i in range(pool.size):
-            if not pool.is_new[i]:
-                continue
-            for j in range(d):
-                store(tile, (j, 0), splat(self.packed[j, i] - self.anchor_center[j]))
-            distance = lane_max(self.anchor.whiten(tile, 0))
-            if self.is_gross(distance):
-                return False
-            # The ellipsoid will stretch until the point is on its boundary.
-            shrink = self.radius2 / distance if distance > self.radius2 else 1.0
-            for j in range(d):
-                anchored[j, i] = tile[j, 0] = tile[j, 0] * shrink
-            for k in range(0, pool.size, LANES):
-                couplings = splat(0.0)
-                for j in range(d):
-                    couplings += load(anchored, (j, k)) * tile[j, 0]
-                pool.store_couplings(i, k, couplings)
-            pool.adopt_row(i, self.radius2)
-        return True
+    def couple_roughly(self) -> None:
+        self.pool.couple_roughly(self.whitened, self.window.n_features)
 
     @jit
     def query_blame(self) -> None:

@@ -230,15 +230,6 @@ class KernelEllipsoid(LogDet):
                     pool.store_couplings(i + m, k, centred * inverse - explained[m])
 
     @jit
-    def couple_newcomers(self) -> bool:
-        return False
-
-    @jit
-    def keeps_matrix(self) -> bool:
-        """An old Hessian needs the old support, and a new one costs about one evaluation."""
-        return False
-
-    @jit
     def query_blame(self) -> None:
         """Blame each feature for its squared gap to the nearest point in the window."""
         window, nearest, least = self.window, 0, math.inf

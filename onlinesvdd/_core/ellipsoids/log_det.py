@@ -26,10 +26,7 @@ JUST_OUTSIDE = 1 + 2.0**-52
 
 GROSS = 4.0  # times the mean distance: too far out for a quadratic model
 CANDIDATES, MOST_CANDIDATES = 8, 128  # at each bound
-MOST_STEPS = 40
-# The Hessian is renewed when a step leaves more than this share of the residual. The more points
-# are free, the more steps a renewal is worth.
-RATE_PER_FREE_POINT, SLOWEST_RATE = 0.002, 0.25
+MOST_STEPS, MOST_ROUGH_STEPS = 40, 12
 SAFE_SLOPE = 1e-3  # a step that promises less is too short to need a check
 
 
@@ -88,16 +85,17 @@ class LogDet(Model):
         raise NotImplementedError
 
     def couple(self) -> None:
-        """Store the pool's whole matrix, as of the last `evaluate`."""
+        """Store the pool's Hessian, as of the last `evaluate`."""
         raise NotImplementedError
 
-    def keeps_matrix(self) -> bool:
-        """Whether to extend the pool's matrix in the next round, rather than start afresh."""
-        raise NotImplementedError
+    @jit
+    def suits_rough_steps(self) -> bool:
+        """Whether the pool is large, and its Hessian likely to be well conditioned."""
+        return False
 
-    def couple_newcomers(self) -> bool:
-        """Extend the pool's matrix with its new members. Return False to have a fresh one."""
-        raise NotImplementedError
+    @jit
+    def couple_roughly(self) -> None:
+        """Do as `couple`, for the rough QP."""
 
     def scan(self) -> None:
         """Set every point's distance, as of the last `evaluate`."""
@@ -140,12 +138,10 @@ class LogDet(Model):
         if dual.weights[slot] > 0:
             self.settled = self.factored = False
         dual.weights[slot] = dual.caps[slot] = 0.0
-        self.pool.drop(slot)
 
     @jit
     def rebuild(self) -> None:
         self.dual.extent = self.window.extent
-        self.pool.clear()
         self.reset()
         self.settled = self.factored = self.guided = False
 
@@ -186,21 +182,18 @@ class LogDet(Model):
             dual.list_support()
             descends = self.guided and not self.jump()
             if descends:
-                dual.choose(candidates + dual.n_free // 16)
+                dual.choose(candidates)
                 candidates = min(2 * candidates, MOST_CANDIDATES)
             else:
                 if dual.mass == 0 and not self.guided:
                     self.jump()
                 dual.list_support()
                 dual.n_chosen = 0
-            pool.admit(dual.chosen, dual.n_chosen)
-            pool.pack(dual.support, dual.n_support, dual.weights, dual.caps)
-            pool.deficit = 1 - dual.mass
+            pool.pack(dual)
             self.gather()
             if not self.descend():
                 return False
             pool.unpack(dual.weights)
-            pool.has_matrix &= self.keeps_matrix()
             self.scan()
             self.factored = self.guided = True
         return False
@@ -235,43 +228,54 @@ class LogDet(Model):
     @jit
     def descend(self) -> bool:
         """Take Newton steps until the pool is optimal. Return False if S cannot be factorised."""
-        pool, log_det, expected = self.pool, self.evaluate(), math.inf
-        if not math.isfinite(log_det):
-            return False
-        pool.has_matrix = pool.matrix_fits() and self.couple_newcomers()
-        pool.secants.count = 0
-        rate = min(self.dual.n_free * RATE_PER_FREE_POINT, SLOWEST_RATE)
-        for _ in range(MOST_STEPS):
+        pool, log_det = self.pool, self.evaluate()
+        pool.start_descent(self.suits_rough_steps())
+        for step in range(MOST_STEPS):
+            if not math.isfinite(log_det):
+                return False
             low, high = pool.interval()
             balanced = abs(pool.deficit) <= SUM_ROUNDING / 2 or (
                 low == -math.inf if pool.deficit > 0 else high == math.inf
             )
             if (balanced and low - high <= 0.9 * self.allowed) or self.is_gross(low):
                 break
-            residual = max(low - high, 0.0)
-            if not pool.has_matrix or residual > expected:
-                self.couple()
-                pool.adopt_matrix(self.noise)
-                pool.secants.count = 0
-            expected = rate * (residual + abs(pool.deficit) * (self.dual.mean + 1) ** 2)
-            slope = pool.propose(self.dual.mean, max(self.allowed / 4, 1e-3 * residual))
-            log_det = self.search(log_det, slope)
-            if not math.isfinite(log_det):
-                return False
-            pool.remember_step()
-        return True
+            if step == MOST_ROUGH_STEPS:
+                pool.start_descent(False)
+            self.propose(max(low - high, 0.0))
+            if pool.is_misled:
+                pool.straighten()
+            else:
+                log_det = self.search(log_det)
+        return math.isfinite(log_det)
 
     @jit
-    def search(self, log_det: float, slope: float) -> float:
+    def propose(self, residual: float) -> None:
+        """Set the pool's goal, by the solver unless a rough step does it."""
+        pool = self.pool
+        pool.start_step(residual, self.dual.mean)
+        if pool.is_rough:
+            if pool.is_stale():
+                self.couple_roughly()
+            pool.aim_roughly(self.allowed)
+        if not pool.is_rough:
+            if pool.is_stale():
+                pool.reserve_matrix()
+                self.couple()
+                pool.adopt_matrix(self.noise)
+            pool.aim(self.allowed)
+
+    @jit
+    def search(self, log_det: float) -> float:
         """Halve the proposed step until the Lagrangian rises. Return the new ln det S."""
         pool, length = self.pool, 1.0
         for _ in range(60):
             added = pool.move(length)
-            reached = self.evaluate()
+            reached, promise = self.evaluate(), length * pool.slope
             gain = reached - log_det - pool.mu * added
-            if gain >= 0.1 * length * slope or (length * slope < SAFE_SLOPE and gain > -1):
+            if gain >= 0.1 * promise or (promise < SAFE_SLOPE and gain > -1):
                 return reached
-            length, pool.has_matrix = length / 2, False
+            length /= 2
+            pool.straighten()
         return -math.inf
 
     @jit

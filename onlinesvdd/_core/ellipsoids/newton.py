@@ -1,140 +1,184 @@
-"""One Newton step of an ellipsoid's weights, within a pool."""
+"""One Newton step of an ellipsoid's weights, within a pool.
+
+A point's distance m falls with its own weight along a curve, but 1 / (1 + m) rises along a line.
+So while `bends` holds, a step aims to make those equal. It lands several times nearer than a plain
+step, but need not go uphill.
+"""
 
 import math
 
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.simd import LANES, dot, load, splat, store
-from onlinesvdd._core.compiler.struct import Vector, grown, struct
+from onlinesvdd._core.compiler.simd import Lanes, count_from, load, store, where
+from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, call_python, grown, struct
+from onlinesvdd._core.ellipsoids.dense import roomy
 from onlinesvdd._core.ellipsoids.pool import Pool
-from onlinesvdd._core.ellipsoids.secants import Secants
+from onlinesvdd._core.ellipsoids.rough_qp import RoughQP
+from onlinesvdd._core.solver.box_qp import BoxQP
+from onlinesvdd._core.solver.kernels import Kernel
 
 CRUMB = 1e-13  # a weight this near a bound is on it
+DAMPING = 1e-11  # on the Hessian's diagonal, as it is often singular
+SETTLED = 5e-3  # a Hessian made at a smaller relative residual serves the steps after it too
+REACH = 0.2  # in residuals: a rough step leaves alone the points further than this from moving
+# A rough step leaves a share of the residual that is about what the curvature adds, within these:
+FINEST, COARSEST = 2e-5, 0.01
 
 
 @struct
 class Newton(Pool):
-    """`propose` a step, `move` along it until the distances suit, then `remember_step`."""
+    """After `start_step`, renew the Hessian if it `is_stale`, `aim`, and `move` towards the goal.
 
-    deficit: float  # 1 - the sum of all weights
-    mu: float  # the multiplier of the sum, as of the last proposal
-    secants: Secants
-    was_balanced: bool  # the step started with no deficit
-    origin: Vector  # the weights where it started
-    origin_distances: Vector
+    A rough step has `couple_roughly` and `aim_roughly` instead.
+    """
+
+    qp: BoxQP
+    rough_qp: RoughQP
+    is_rough: bool
+    bends: bool
+    coupled_at: float  # the residual when the Hessian was made; infinite if there is none
+    near: Indices  # the members in the rough QP
+    n_near: int
+
+    residual: float
+    last_residual: float
+    level: float  # an estimate of r
+    origin: Vector  # the weights where the step starts
+    gradient: Vector  # the distances less the level, bent
+    scales: Vector  # what the bend does to each member's row of the Hessian
+
     goal: Vector
-    gradient: Vector  # the distances less a level, which would only cancel
+    mu: float  # the multiplier of the sum
+    is_misled: bool  # by the bend
+    slope: float  # of the Lagrangian, from the origin to the goal
 
     def __init__(self) -> None:
         super().__init__()
-        self.secants = Secants()
-        self.grow_matrix(1)
+        self.qp, self.rough_qp = BoxQP(Kernel("linear", 1.0, 1, 0.0)), RoughQP()
 
-    def grow_matrix(self, size: int) -> None:
-        super().grow_matrix(size)
-        capacity = len(self.qp.weights)
-        self.secants.reserve(capacity)
-        for name in ("origin", "origin_distances", "goal", "gradient"):
-            setattr(self, name, grown(getattr(self, name), capacity))
+    def reserve(self, n_slots: int) -> None:
+        super().reserve(n_slots)
+        for name in ("near", "origin", "gradient", "scales", "goal"):
+            setattr(self, name, grown(getattr(self, name), len(self.weights)))
 
-    @jit
-    def remember_step(self) -> None:
-        """Keep the step just taken, if it only moved weight among points that are still free."""
-        secants, weights, origin, is_free = self.secants, self.weights, self.origin, self.qp.is_free
-        step, fall = secants.steps[secants.count], secants.falls[secants.count]
-        distances, before, usable = self.distances, self.origin_distances, self.was_balanced
-        store(step, (self.size - 1) & -LANES, splat(0.0))
-        store(fall, (self.size - 1) & -LANES, splat(0.0))
-        for k in range(self.size):
-            step[k], fall[k] = weights[k] - origin[k], before[k] - distances[k]
-            usable &= is_free[k] | (step[k] == 0)
-        if usable:
-            secants.keep(self.size)
-        else:
-            secants.count = 0
+    def grow_qp(self, size: int) -> None:
+        self.qp.preload(roomy(size))
+
+    def grow_rough_qp(self, n_features: int) -> None:
+        self.rough_qp.reserve(n_features, roomy(self.n_near))
 
     @jit
-    def start_step(self, level: float) -> None:
-        """Put the best start that past steps give in `goal`, and its gradient in `gradient`."""
+    def start_descent(self, is_rough: bool) -> None:
+        self.is_rough, self.bends, self.coupled_at = is_rough, True, math.inf
+
+    @jit
+    def straighten(self) -> None:
+        """Take plain steps for the rest of this descent."""
+        self.bends, self.coupled_at = False, math.inf
+
+    @jit
+    def start_step(self, residual: float, default_level: float) -> None:
         weights, caps, distances = self.weights, self.caps, self.distances
-        goal, gradient = self.goal, self.gradient
-        origin, before = self.origin, self.origin_distances
-        for _ in range(2):
-            store(gradient, (self.size - 1) & -LANES, splat(0.0))
-            for k in range(self.size):
-                origin[k] = goal[k] = weights[k]
-                before[k], gradient[k] = distances[k], distances[k] - level
-            self.secants.improve(goal, gradient, self.size)
-            feasible = True
-            for k in range(self.size):
-                feasible &= (goal[k] >= 0) & (goal[k] <= caps[k])
-            if feasible:
-                break
-            self.secants.count = 0
-        self.was_balanced = abs(self.deficit) <= CRUMB
+        origin, gradient, scales = self.origin, self.gradient, self.scales
+        self.last_residual, self.residual = self.residual, residual
+        mass = moment = 0.0
+        for k in range(self.size):
+            origin[k] = weights[k]
+            weight = weights[k] if weights[k] < caps[k] else 0.0
+            mass, moment = mass + weight, moment + weight * distances[k]
+        self.level = level = moment / mass if mass > 0 else default_level
+        bends = self.bends
+        for k in range(self.size):
+            ratio = (1 + level) / (1 + distances[k]) if bends else 1.0
+            gradient[k], scales[k] = (distances[k] - level) * ratio, math.sqrt(ratio)
 
     @jit
-    def propose(self, level: float, tolerance: float) -> float:
-        """Set `goal`. Return the slope of the Lagrangian along the step to it."""
-        self.start_step(level)
-        if not (self.was_balanced and self.step_free_points(level)):
-            self.step_by_qp(level, tolerance)
+    def is_stale(self) -> bool:
+        is_slow = self.residual > self.last_residual / 10
+        return is_slow or self.coupled_at > SETTLED * (1 + self.level)
+
+    @jit
+    def reserve_matrix(self) -> None:
+        if self.size > len(self.qp.weights):
+            call_python(self, "grow_qp", self.size)
+
+    @jit
+    def store_couplings(self, i: int, j: int, couplings: Lanes) -> None:
+        """Set half the Hessian in row i, from column j on, given (x - c)' S^-1 (y - c)."""
+        couplings = couplings * load(self.scales, j) * self.scales[i]
+        half_hessian = couplings * (couplings * 0.5 + 1.0)
+        store(self.qp.gram.lines, (i + 1, j), where(count_from(j) < self.size, half_hessian, 0.0))
+
+    @jit
+    def adopt_matrix(self, noise: float) -> None:
+        """Start the QP again, on the rows that were all just stored."""
+        qp, gram, self.coupled_at = self.qp, self.qp.gram, self.residual
+        lines, diagonal, weights, upper = gram.lines, gram.diagonal, qp.weights, qp.upper
+        for k in range(self.size):
+            diagonal[k] = lines[k + 1, k] = max(lines[k + 1, k], 0.0) * (1 + DAMPING) + noise
+            weights[k], upper[k] = self.weights[k], self.caps[k]
+        for k in range(self.size, gram.extent):
+            weights[k] = upper[k] = diagonal[k] = 0.0
+        gram.extent = self.size
+        qp.restart()
+
+    @jit
+    def aim(self, allowed: float) -> None:
+        qp, goal, total = self.qp, self.goal, self.deficit
+        linear, product, gradient = qp.linear, qp.gram.product, self.gradient
+        for k in range(self.size):
+            linear[k] = gradient[k] + self.level + 2 * product[k]
+            total += self.weights[k]
+        qp.pose(total, 1.0)
+        qp.tolerance, qp.settled = max(allowed / 4, 1e-3 * self.residual), False
+        qp.solve()
+        for k in range(self.size):
+            goal[k] = qp.weights[k]
+        self.finish_goal(qp.mu)
+
+    @jit
+    def couple_roughly(self, whitened: Matrix, n_features: int) -> None:
+        weights, caps, gradient, near = self.weights, self.caps, self.gradient, self.near
+        count, reach = 0, REACH * self.residual if self.n_leading > 0 else math.inf
+        for k in range(self.size):
+            may_rise = (weights[k] < caps[k]) & (gradient[k] >= -reach)
+            may_fall = (weights[k] > 0) & (gradient[k] <= reach)
+            near[count] = k
+            count += may_rise | may_fall | (k < self.n_leading)
+        self.n_near, self.coupled_at, hessian = count, self.residual, self.rough_qp.hessian
+        if count > len(self.rough_qp.weights) or n_features > len(hessian.columns):
+            call_python(self, "grow_rough_qp", n_features)
+        hessian.fill(whitened, n_features, self.scales, near, count)
+
+    @jit
+    def aim_roughly(self, allowed: float) -> None:
+        """Clear `is_rough` if that fails."""
+        qp, near, goal, total = self.rough_qp, self.near, self.goal, self.deficit
+        weights, caps, gradient = qp.weights, qp.caps, qp.gradient
+        for k in range(self.n_near):
+            i = near[k]
+            weights[k], caps[k], gradient[k] = self.weights[i], self.caps[i], self.gradient[i]
+            total += weights[k]
+        share = min(max(0.2 * self.residual / (1 + self.level), FINEST), COARSEST)
+        if not qp.solve(total, max(share * self.residual, 0.4 * allowed)):
+            self.is_rough, self.coupled_at = False, math.inf
+            return
+        for k in range(self.size):
+            goal[k] = self.weights[k]
+        for k in range(self.n_near):
+            goal[near[k]] = weights[k]
+        self.finish_goal(self.level + qp.mu)
+
+    @jit
+    def finish_goal(self, mu: float) -> None:
         weights, caps, distances, goal = self.weights, self.caps, self.distances, self.goal
-        slope, mu = 0.0, self.mu
+        slope, bent_slope, bent_mu = 0.0, 0.0, mu - self.level
         for k in range(self.size):
             if min(goal[k], caps[k] - goal[k]) <= CRUMB:
                 goal[k] = 0.0 if 2 * goal[k] < caps[k] else caps[k]
             slope += (distances[k] - mu) * (goal[k] - weights[k])
-        return slope
-
-    @jit
-    def step_by_qp(self, level: float, tolerance: float) -> None:
-        qp, caps, goal, gradient = self.qp, self.caps, self.goal, self.gradient
-        variables, lower, upper, linear = qp.weights, qp.lower, qp.upper, qp.linear
-        product, before, total = qp.gram.product, gradient, 0.0
-        for k in range(self.size):
-            lower[k], upper[k] = variables[k] - goal[k], variables[k] + (caps[k] - goal[k])
-            linear[k] = gradient[k] + level + 2 * product[k]
-            before[k] = variables[k]
-            total += variables[k]
-        qp.pose(total + self.deficit, 1.0)
-        qp.tolerance, qp.settled = tolerance, False
-        qp.solve()
-        for k in range(self.size):
-            goal[k] += variables[k] - before[k]
-        self.mu = qp.mu
-
-    @jit
-    def step_free_points(self, level: float) -> bool:
-        """Step by the QP's factor alone, unless some point would meet or leave a bound.
-
-        This spares the QP's pass over its matrix, which is most of the cost of a large step.
-        """
-        factor, free, is_free = self.qp.factor, self.qp.free, self.qp.is_free
-        size = factor.size
-        caps, goal, gradient, work, mu = self.caps, self.goal, self.gradient, factor.work, 0.0
-        for k in range(size):
-            mu += gradient[free[k]] / size
-        stays = size > 1
-        for k in range(self.size):
-            wanted = goal[k] < caps[k] if gradient[k] > mu else goal[k] > 0
-            stays &= is_free[k] | (not wanted)
-        if not stays:
-            return False
-        for k in range(size):
-            work[k] = gradient[free[k]] - mu
-        factor.solve_transposed(factor.target)
-        excess = dot(factor.ones, factor.target, size) / dot(factor.ones, factor.ones, size)
-        for k in range(0, size, LANES):
-            store(work, k, (load(factor.target, k) - load(factor.ones, k) * excess) * 0.5)
-        factor.solve()
-        steps = factor.result
-        for k in range(size):
-            stays &= 0 < goal[free[k]] + steps[k] < caps[free[k]]
-        if stays:
-            for k in range(size):
-                goal[free[k]] += steps[k]
-            self.mu = level + mu + excess
-        return stays
+            bent_slope += (self.gradient[k] - bent_mu) * (goal[k] - weights[k])
+        self.mu, self.slope = mu, slope
+        self.is_misled = self.bends and slope < bent_slope / 2
 
     @jit
     def move(self, length: float) -> float:
@@ -147,13 +191,3 @@ class Newton(Pool):
             added += weights[k] - origin[k]
         self.deficit -= added - before
         return added
-
-    @jit
-    def interval(self) -> tuple[float, float]:
-        """Return the largest distance of a member that can rise, and the least that can fall."""
-        weights, caps, distances = self.weights, self.caps, self.distances
-        low, high = -math.inf, math.inf
-        for k in range(self.size):
-            low = max(low, distances[k] if weights[k] < caps[k] else -math.inf)
-            high = min(high, distances[k] if weights[k] > 0 else math.inf)
-        return low, high
