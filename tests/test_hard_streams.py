@@ -25,3 +25,12 @@ def test_every_slide_ends_at_the_optimum(subject, stream):
             assert np.isfinite(subject.probe(model, x))
             subject.learn(model, x, rng.random() < 0.3, w, None)
             subject.check(model)
+
+
+@pytest.mark.parametrize("subject", all_subjects(), ids=repr)
+def test_a_window_large_enough_for_the_solver_to_look_ahead(subject):
+    model, rng = subject.make(window_size=600), np.random.default_rng(0)
+    for i, x in enumerate(streams.as_dicts(streams.make("drifting", 1200, 10))):
+        subject.learn(model, x, rng.random() < 0.3, rng.choice([0, 0.5, 1, 1, 3]), None)
+        if i % 240 == 239:
+            subject.check(model)

@@ -8,6 +8,7 @@ from onlinesvdd import SVDD, SVMClassifier, TwoClassSVDD
 from onlinesvdd._core.compiler.jit import entry
 from onlinesvdd._core.compiler.simd import LANES, exp, load, store
 from onlinesvdd._core.solver.box_qp import BoxQP
+from onlinesvdd._core.solver.factor import Factor
 from onlinesvdd._core.solver.kernels import Kernel
 from tests import reference
 
@@ -22,6 +23,38 @@ def exp_in_place(values):
 def solve_afresh(qp):
     qp.restart()
     qp.solve()
+
+
+@entry
+def slide_factor(factor, matrix, order, positions):
+    """Append the rows of `matrix` in turn. From the size of `order` on, delete a position first."""
+    for i in range(len(matrix)):
+        if i >= len(order):
+            factor.delete(positions[i])
+            for k in range(positions[i], len(order) - 1):
+                order[k] = order[k + 1]
+        for k in range(factor.size):
+            factor.work[k] = matrix[order[k], i]
+        order[factor.size] = i
+        factor.append(matrix[i, i], 0.0, 1.0 * i)
+    for k in range(len(factor.work)):
+        factor.work[k] = factor.target[k]
+    factor.solve()
+
+
+@pytest.mark.parametrize("size", [1, 3, 16, 17, 70])
+@pytest.mark.parametrize("jitter", [1, 1e-11])
+def test_the_factor_stays_accurate_as_points_come_and_go(size, jitter):
+    rng, factor, order = np.random.default_rng(size), Factor(), np.zeros(size, np.int64)
+    points = rng.normal(size=1500)
+    matrix = np.exp(-((points[:, None] - points) ** 2)) + jitter * np.eye(1500)
+    slide_factor(factor, matrix, order, rng.integers(size, size=1500))
+    block = matrix[np.ix_(order, order)]
+    root = factor.upper[:size, :size] + np.diag(factor.diagonal[:size])
+    assert np.abs(root.T @ root - block).max() < 1e-13
+    assert root.T @ factor.ones[:size] == pytest.approx(1, abs=1e-7)
+    result = factor.result[:size]
+    assert block @ result == pytest.approx(order, abs=1e-12 * np.abs(result).sum())
 
 
 def test_exp_is_accurate():

@@ -21,11 +21,8 @@ def admit(qp: BoxQP, slot: int) -> None:
     qp.gram.diagonal[slot] = 1.0
     if qp.settled or qp.gradient(slot) <= qp.mu:
         qp.add(slot, 0.0, 0.0, 1.0)
-        return
-    qp.weights[slot] = qp.upper[slot] = 1.0
-    qp.moved[0] = slot
-    qp.gram.join_support(slot)
-    qp.gram.set_weights(qp.moved, 1, qp.weights)
+    else:
+        qp.add_at_cap(slot, 1.0)
 
 
 @struct

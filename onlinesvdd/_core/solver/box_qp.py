@@ -37,6 +37,7 @@ from onlinesvdd._core.compiler.struct import (
 from onlinesvdd._core.solver.factor import Factor
 from onlinesvdd._core.solver.gram import Gram
 from onlinesvdd._core.solver.kernels import Kernel
+from onlinesvdd._core.solver.watch import Watch
 
 # Relative to the size of the terms in g:
 RESIDUAL_FLOOR = 3e-14  # the smallest residual that float64 can certify
@@ -45,7 +46,7 @@ UPDATE_NOISE = 3e-16  # the rounding of one update to the product
 CRUMB = 2e-15  # a weight this near a bound is on it
 # Relative to Q's diagonal: with it, a flat direction gives a long step that ends on a bound.
 JITTER = 4e-15
-MANY_FREE = 128
+WORTH_WATCHING = 10_000  # entries read to update the product; with fewer, looking ahead costs more
 SLACK = 3  # room for more than this many times the free points is given back
 
 
@@ -71,6 +72,7 @@ class BoxQP(Struct):
     mu_high: float
     mass: float  # sum(|b|)
     settled: bool
+    was_optimal: bool  # as of the last scan, and the sum has not been posed anew since
     recoveries: int
 
     factor: Factor  # of Q + shift over the free points
@@ -79,7 +81,7 @@ class BoxQP(Struct):
     is_free: Flags
     moved: Indices  # free at some time since the product was last updated
     n_moved: int
-    pending: Vector  # scratch, all zero between uses: weight changes not yet in the product
+    watch: Watch
     newcomer: int  # the latest point added, if it broke the KKT conditions; or -1
     # When a free point leaves an optimum, the next step's right-hand side is its column. This
     # is only a shortcut: if it is out of date, the step after puts it right.
@@ -91,7 +93,7 @@ class BoxQP(Struct):
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__()
-        self.gram, self.factor = Gram(kernel), Factor()
+        self.gram, self.factor, self.watch = Gram(kernel), Factor(), Watch()
         self.linear_scale, self.newcomer = 1.0, -1
 
     def resize(self, points: Matrix) -> None:
@@ -111,17 +113,9 @@ class BoxQP(Struct):
             self.gram.grow_lines(self.gram.n_lines)
 
     def _match_gram(self) -> None:
-        for name in (
-            "linear",
-            "lower",
-            "upper",
-            "weights",
-            "pending",
-            "free",
-            "is_free",
-            "moved",
-        ):
+        for name in ("linear", "lower", "upper", "weights", "free", "is_free", "moved"):
             setattr(self, name, grown(getattr(self, name), len(self.gram.product)))
+        self.watch.reserve(len(self.gram.product))
 
     @jit
     def gradient(self, slot: int) -> float:
@@ -139,6 +133,9 @@ class BoxQP(Struct):
         if lower == upper:
             self.gram.diagonal[slot] = 0.0
         gradient = self.gradient(slot)
+        self.watch.strike(slot)
+        if self.watch.count > 0 and abs(gradient - self.mu) < self.watch.margin:
+            self.watch.add_lanes(slot, 1)
         if upper > 0:
             self.mu_low = max(self.mu_low, gradient)
         if lower < 0:
@@ -148,6 +145,20 @@ class BoxQP(Struct):
             self.newcomer = (
                 slot if gradient in (self.mu_low, self.mu_high) and lower < upper else -1
             )
+
+    @jit
+    def add_at_cap(self, slot: int, cap: float) -> None:
+        """Add a point whose p and lower bound are 0, and start it at its upper bound."""
+        self.upper[slot] = cap
+        self.gram.join_support(slot)
+        self.set_bound_weight(slot, cap)
+
+    @jit
+    def set_bound_weight(self, slot: int, weight: float) -> None:
+        self.deficit -= weight - self.weights[slot]
+        self.weights[slot], self.moved[0], self.settled = weight, slot, False
+        self.gram.set_weights(self.moved, 1, self.weights)
+        self.count_rounding(1, 0.0)
 
     @jit
     def remove(self, slot: int) -> None:
@@ -161,11 +172,7 @@ class BoxQP(Struct):
             self.factor.aim_at_column(position, 2 * weight)
             self.bind(position)
         if weight != 0:
-            self.weights[slot] = 0.0
-            self.moved[0] = slot
-            self.gram.set_weights(self.moved, 1, self.weights)
-            self.count_rounding(1, 0.0)
-            self.settled = False
+            self.set_bound_weight(slot, 0.0)
             self.aimed_imbalance = self.imbalance() if was_level else math.nan
             self.aimed_level = level - self.gradient(self.free[0])
         self.gram.drop(slot)
@@ -183,6 +190,7 @@ class BoxQP(Struct):
     def pose(self, total: float, linear_scale: float) -> None:
         if total != self.total or linear_scale != self.linear_scale:
             self.total, self.linear_scale, self.settled = total, linear_scale, False
+            self.was_optimal = False
 
     @jit
     def allowed_residual(self) -> float:
@@ -207,7 +215,9 @@ class BoxQP(Struct):
                     self.weights[slot] = min(max(0.0, self.lower[slot]), self.upper[slot])
             if attempt > 0:
                 self.recoveries += 1
-                self.wipe()
+                self.factor.wipe()
+                for slot in range(len(self.gram.product)):
+                    self.gram.product[slot] = 0.0
                 self.restart()
             if self.pivot():
                 self.settled = True
@@ -215,24 +225,15 @@ class BoxQP(Struct):
         raise RuntimeError("the solver did not converge; is the kernel positive semidefinite?")
 
     @jit
-    def wipe(self) -> None:
-        """An overflow leaves NaN in padding that no later step writes."""
-        factor = self.factor
-        for row in range(len(factor.upper)):
-            for j in range(factor.upper.shape[1]):
-                factor.upper[row, j] = 0.0
-        for k in range(len(factor.work)):
-            factor.work[k] = factor.result[k] = factor.ones[k] = factor.target[k] = 0.0
-            factor.reciprocal[k] = 0.0
-        for slot in range(len(self.gram.product)):
-            self.gram.product[slot] = 0.0
-
-    @jit
     def pivot(self) -> bool:
         """Alternate between freeing violators and descending. Return False on a stall."""
         budget = 200 + 20 * self.gram.extent
         while budget > 0:
-            self.scan()
+            # After one slide from an optimum, the first scan would tell nothing new.
+            has_slid = self.was_optimal and (self.deficit != 0 or self.newcomer >= 0)
+            self.was_optimal = False
+            if not has_slid or self.factor.size == 0:
+                self.scan()
             allowed = self.allowed_residual()
             if not math.isfinite(self.mass + self.mu):
                 return False
@@ -240,8 +241,9 @@ class BoxQP(Struct):
                 self.recompute()
                 budget -= 1
                 continue
-            if self.deficit == 0 and self.mu_low - self.mu_high <= allowed:
-                self.newcomer = -1
+            if not has_slid and self.deficit == 0 and self.mu_low - self.mu_high <= allowed:
+                self.newcomer, self.was_optimal = -1, True
+                self.renew_watch()
                 return True
             if not 1 / 64 < self.shift / self.wanted_shift() < 64:
                 self.refactor()
@@ -300,16 +302,15 @@ class BoxQP(Struct):
             factor.solve_transposed(factor.target)
         else:
             # Taking the rounding as zero makes sure that a violator steps away from its bound.
-            for k in range(0, size, LANES):
-                store(factor.target, k, splat(0.0))
-        if most - least <= allowed / 2 and self.deficit == 0:
+            factor.clear_target()
+        if newcomer >= 0 and not self.is_free[newcomer]:
+            self.set_free(newcomer, level)
+        elif most - least <= allowed / 2 and self.deficit == 0:
             worst = max(self.mu_low - level, level - self.mu_high)
             # Many free points mean a narrow kernel, under which violators hardly interact.
             count = 1 + size // 16
             margin = max(worst * (0.999 if count == 1 else 0.01), 0.4 * allowed)
             self.free_beyond(level + margin, level - margin, level, count)
-        elif newcomer >= 0 and not self.is_free[newcomer]:
-            self.set_free(newcomer, level)
 
     @jit
     def free_beyond(self, above: float, below: float, level: float, count: int) -> None:
@@ -331,6 +332,7 @@ class BoxQP(Struct):
     @jit
     def set_free(self, slot: int, level: float) -> None:
         line = self.gram.hold(slot)
+        self.watch.strike(slot)
         factor, free, lines, shift = self.factor, self.free, self.gram.lines, self.shift
         work, size = factor.work, factor.size
         for k in range(size):
@@ -355,7 +357,7 @@ class BoxQP(Struct):
         """Minimise over the free points, binding each that meets a bound. Count the steps."""
         steps = 1
         while self.factor.size > 0:
-            if self.newton_step() and not self.free_idle_violators():
+            if self.newton_step() and not self.free_watched_violators():
                 break
             steps += 1
         weights, crumb = self.weights, CRUMB * self.mass
@@ -379,38 +381,40 @@ class BoxQP(Struct):
         self.noise = math.hypot(self.noise, rounding * math.sqrt(1 + n_columns / 4)) + rounding / 2
 
     @jit
-    def free_idle_violators(self) -> bool:
-        """Free the recently bound points that the steps so far have made violators, if any.
+    def renew_watch(self) -> None:
+        watch, weights, lower, upper = self.watch, self.weights, self.lower, self.upper
+        watch.count, margin, mu = 0, watch.margin, self.mu
+        if self.factor.size * self.gram.extent < WORTH_WATCHING:
+            return
+        for i in range(0, self.gram.extent, LANES):
+            weight, bottom, top = load(weights, i), load(lower, i), load(upper, i)
+            is_bound = ((weight <= bottom) | (weight >= top)) & (bottom < top)
+            watch.add_lanes(i, lane_bits(is_bound & (abs(self.gradients(i) - mu) < margin)))
+        watch.steer_margin(self.allowed_residual(), self.allowed_residual() / RESIDUAL_FLOOR)
 
-        They are the likeliest to be, and their columns are at hand. With many free points that
-        is far cheaper to learn now than after updating every gradient.
+    @jit
+    def free_watched_violators(self) -> bool:
+        """Free the watched points that the steps so far have made violators, if any.
+
+        That is far cheaper to learn now than after updating every gradient.
         """
-        gram, factor, weights, pending = self.gram, self.factor, self.weights, self.pending
-        if factor.size < MANY_FREE or gram.preloaded or gram.adapted:
+        gram, factor, weights, watch = self.gram, self.factor, self.weights, self.watch
+        if watch.count == 0 or not watch.take_steps(gram, self.moved, self.n_moved, weights):
             return False
-        for k in range(self.n_moved):
-            slot = self.moved[k]
-            pending[slot] = weights[slot] - gram.support_weights[gram.support_position[slot] - 1]
         n_before, level = factor.size, self.gradient_ahead(self.free[0])
         margin, self.deficit = 100 * self.allowed_residual(), 0.0
-        for k in range(0, n_before, LANES):
-            store(factor.target, k, splat(0.0))
-        for line in range(1, gram.n_lines):
-            slot = gram.line_owner[line]
-            if slot >= 0 and gram.idle_since[line] > 0:
-                excess = self.gradient_ahead(slot) - level
-                rises = excess > margin and weights[slot] < self.upper[slot]
-                if rises or (excess < -margin and weights[slot] > self.lower[slot]):
-                    self.set_free(slot, self.gradient(slot) - excess)
-        for k in range(self.n_moved):
-            pending[self.moved[k]] = 0.0
+        factor.clear_target()
+        for k in range(watch.count - 1, -1, -1):  # backwards, as a point that is freed is struck
+            slot = watch.slots[k]
+            excess = self.gradient_ahead(slot) - level
+            rises = excess > margin and weights[slot] < self.upper[slot]
+            if rises or (excess < -margin and weights[slot] > self.lower[slot]):
+                self.set_free(slot, self.gradient(slot) - excess)
         return factor.size > n_before
 
     @jit
     def gradient_ahead(self, slot: int) -> float:
-        gram = self.gram
-        column = gram.lines[gram.column(slot)]
-        return self.gradient(slot) - 2 * dot(column, self.pending, gram.extent)
+        return self.gradient(slot) - 2 * self.watch.product_change(self.gram, slot)
 
     @jit
     def newton_step(self) -> bool:
@@ -479,6 +483,7 @@ class BoxQP(Struct):
     @jit
     def restart(self) -> None:
         """Rebuild everything from the points, the bounds and `weights`, whatever their sum."""
+        self.watch.count, self.was_optimal = 0, False
         self.gram.reset(self.weights)
         self.recompute()
         self.refactor()

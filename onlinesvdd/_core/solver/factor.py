@@ -17,6 +17,11 @@ from onlinesvdd._core.compiler.simd import (
 from onlinesvdd._core.compiler.struct import Matrix, Struct, Vector, call_python, grown, struct
 
 
+@jit
+def less_next_four(value: float, row: Vector, j: int, x: tuple[float, ...]) -> float:
+    return value - row[j + 3] * x[3] - row[j + 2] * x[2] - row[j + 1] * x[1] - row[j] * x[0]
+
+
 @struct
 class Factor(Struct):
     """H = R'R, with R upper triangular, and two vectors kept as R^-T times something.
@@ -55,6 +60,20 @@ class Factor(Struct):
         self.size = 0
 
     @jit
+    def wipe(self) -> None:
+        """Zero the padding too, where an overflow leaves NaN that no later step writes over."""
+        for row in range(len(self.upper)):
+            for j in range(self.upper.shape[1]):
+                self.upper[row, j] = 0.0
+        for k in range(len(self.work)):
+            self.work[k] = self.result[k] = self.ones[k] = self.target[k] = self.reciprocal[k] = 0.0
+
+    @jit
+    def clear_target(self) -> None:
+        for i in range(0, self.size, LANES):
+            store(self.target, i, splat(0.0))
+
+    @jit
     def solve_transposed(self, out: Vector) -> None:
         """Set `out` to R^-T work. This overwrites `work`."""
         upper, reciprocal, work, size = self.upper, self.reciprocal, self.work, self.size
@@ -81,21 +100,27 @@ class Factor(Struct):
         size = self.size
         for j in range(0, size, LANES):
             store(out, j, splat(0.0))
+        # Each four are stored a turn late, so that the next four need not wait for the wide sums.
+        a = b = c = d = 0.0
         for i in range((size - 1) & -4, -1, -4):
             sum_a = sum_b = sum_c = sum_d = splat(0.0)
-            for j in range((size - 1) & -LANES, ((i + 4) & -LANES) - 1, -LANES):
+            for j in range((size - 1) & -LANES, ((i + 8) & -LANES) - 1, -LANES):
                 known = load(out, j)
                 sum_a += load(upper, (i, j)) * known
                 sum_b += load(upper, (i + 1, j)) * known
                 sum_c += load(upper, (i + 2, j)) * known
                 sum_d += load(upper, (i + 3, j)) * known
-            d = (work[i + 3] - lane_sum(sum_d)) * reciprocal[i + 3]
-            c = (work[i + 2] - lane_sum(sum_c) - d * upper[i + 2, i + 3]) * reciprocal[i + 2]
-            b = work[i + 1] - lane_sum(sum_b) - d * upper[i + 1, i + 3] - c * upper[i + 1, i + 2]
-            b *= reciprocal[i + 1]
-            a = work[i] - lane_sum(sum_a) - d * upper[i, i + 3] - c * upper[i, i + 2]
+            out[i + 4], out[i + 5], out[i + 6], out[i + 7] = last = a, b, c, d
+            d = less_next_four(work[i + 3] - lane_sum(sum_d), upper[i + 3], i + 4, last)
+            c = less_next_four(work[i + 2] - lane_sum(sum_c), upper[i + 2], i + 4, last)
+            b = less_next_four(work[i + 1] - lane_sum(sum_b), upper[i + 1], i + 4, last)
+            a = less_next_four(work[i] - lane_sum(sum_a), upper[i], i + 4, last)
+            d *= reciprocal[i + 3]
+            c = (c - d * upper[i + 2, i + 3]) * reciprocal[i + 2]
+            b = (b - d * upper[i + 1, i + 3] - c * upper[i + 1, i + 2]) * reciprocal[i + 1]
+            a = a - d * upper[i, i + 3] - c * upper[i, i + 2]
             a = (a - b * upper[i, i + 1]) * reciprocal[i]
-            out[i], out[i + 1], out[i + 2], out[i + 3] = a, b, c, d
+        out[0], out[1], out[2], out[3] = a, b, c, d
 
     @jit
     def append(self, own_entry: float, least_pivot: float, target: float) -> None:
@@ -141,20 +166,24 @@ class Factor(Struct):
         for j in range(first, size + 1, LANES):
             store(spill, j, load(upper, (position, j + 1)))
         spilt_one, spilt_target, head = ones[position], target[position], spill[position]
+        # What is spilt stays `length` times too long, so no row waits for a square root.
+        square = length = inverse = 1.0
         for i in range(position, size):
-            pivot = math.sqrt(diagonal[i + 1] ** 2 + head * head)
-            inverse = 1 / pivot
-            cos, sin = diagonal[i + 1] * inverse, head * inverse
-            diagonal[i], reciprocal[i] = pivot, inverse
-            head = cos * spill[i + 1] - sin * upper[i + 1, i + 2]
+            ratio, last_length, last_inverse = head * reciprocal[i + 1], length, inverse
+            head = spill[i + 1] - ratio * upper[i + 1, i + 2]
+            square += ratio * ratio
+            length = math.sqrt(square)
+            inverse = 1 / length
+            cos, sin = last_length * inverse, ratio * last_inverse * inverse
+            diagonal[i] = diagonal[i + 1] * length * last_inverse
+            reciprocal[i] = 1 / diagonal[i]
             one, value = ones[i + 1], target[i + 1]
-            ones[i], spilt_one = cos * one + sin * spilt_one, cos * spilt_one - sin * one
-            target[i] = cos * value + sin * spilt_target
-            spilt_target = cos * spilt_target - sin * value
-            for j in range(i & -LANES, size + 1, LANES):
-                below, spilt = load(upper, (i + 1, j + 1)), load(spill, j)
-                store(upper, (i, j), below * cos + spilt * sin)
-                store(spill, j, spilt * cos - below * sin)
+            ones[i], spilt_one = cos * one + sin * spilt_one, spilt_one - ratio * one
+            target[i], spilt_target = cos * value + sin * spilt_target, spilt_target - ratio * value
             first = i & -LANES
-            store(upper, (i, first), where(count_from(first) > i, load(upper, (i, first)), 0.0))
+            for j in range(first, size + 1, LANES):
+                below, spilt = load(upper, (i + 1, j + 1)), load(spill, j)
+                row = below * cos + spilt * sin
+                store(upper, (i, j), where(count_from(j) > i, row, 0.0) if j == first else row)
+                store(spill, j, spilt - below * ratio)
         reciprocal[size] = ones[size] = target[size] = 0.0

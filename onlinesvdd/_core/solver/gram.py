@@ -27,6 +27,7 @@ from onlinesvdd._core.solver.kernels import CALLABLE, Kernel
 
 CACHE_BYTES = 64 * 2**20
 IDLE_LINES = 24  # points near the boundary keep coming back to it
+NEVER = 2**62
 SCRATCH = 0  # the line for a column that is not cached
 
 
@@ -249,14 +250,17 @@ class Gram(Struct):
     def take_line(self) -> int:
         """Return an unowned line, the longest idle one, a new one, or failing all that SCRATCH."""
         owner, idle_since = self.line_owner, self.idle_since
-        n_idle, oldest = 0, SCRATCH
-        for line in range(1, self.n_lines):
+        n_idle, earliest, oldest = 0, NEVER, SCRATCH
+        for line in range(1, self.n_lines):  # with no branch, as none could be predicted
+            n_idle += idle_since[line] > 0
+            since = idle_since[line] if idle_since[line] > 0 else NEVER
+            earliest = min(earliest, -1 if owner[line] < 0 else since)
+        for line in range(1, self.n_lines if earliest < NEVER else 0):
             if owner[line] < 0:
                 return line
-            if idle_since[line] > 0:
-                n_idle += 1
-                if oldest == SCRATCH or idle_since[line] < idle_since[oldest]:
-                    oldest = line
+            if idle_since[line] == earliest:
+                oldest = line
+                break
         line = self.n_lines
         if n_idle < IDLE_LINES and (line + 1) * self.product.nbytes <= self.cache_bytes:
             if line == len(self.lines):
@@ -314,6 +318,13 @@ class Gram(Struct):
         return weights[slot] * self.multiplier[slot] if self.adapted else weights[slot]
 
     @jit
+    def step_ahead(self, slot: int, weights: Vector) -> float:
+        """Return the change in a support point's weight that `product` has yet to follow."""
+        position = self.support_position[slot] - 1
+        step = self.support_weight(slot, weights) - self.support_weights[position]
+        return step / self.multiplier[slot] if self.adapted and step != 0 else step
+
+    @jit
     def set_weights(self, slots: Indices, count: int, weights: Vector) -> float:
         """Give each of `slots[:count]`, all in the support, its value from `weights`.
 
@@ -322,14 +333,11 @@ class Gram(Struct):
         batched, ridge_step = 0, 0.0
         for k in range(count):
             slot = slots[k]
-            position = self.support_position[slot] - 1
-            weight = self.support_weight(slot, weights)
-            step = weight - self.support_weights[position]
+            step, position = self.step_ahead(slot, weights), self.support_position[slot] - 1
             if step == 0:
                 continue
-            self.support_weights[position] = weight
+            self.support_weights[position] = self.support_weight(slot, weights)
             if self.adapted:
-                step /= self.multiplier[slot]
                 self.lift_sum += step * self.lift[slot]
             ridge_step = max(ridge_step, abs(step) * self.ridge[slot])
             line = self.column(slot)
