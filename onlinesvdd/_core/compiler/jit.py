@@ -10,8 +10,9 @@ from types import SimpleNamespace
 from typing import Any, NoReturn, TypeVar, cast
 
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+from onlinesvdd._core.compiler.indexing import ForwardIndexCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,7 +60,7 @@ class _LinkOnlyLibrary(JITCodeLibrary):
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
 
-class _LinkOnlyCompiler(Compiler):
+class _LinkOnlyCompiler(ForwardIndexCompiler):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen(), function.__name__)
         return super().compile_extra(function)
@@ -82,7 +83,8 @@ def entry(function: Function, *, nogil: bool = False) -> Function:
     """Compile `function` when it is first called, by Python too, and keep the result on disk."""
     # Numba checks only the function's own file, and would reuse code whose callee has changed.
     function.__qualname__ += "_" + source_digest(function.__code__.co_filename)
-    dispatcher = CPUDispatcher(function, targetoptions=_FLAGS | {"nogil": nogil})
+    options = _FLAGS | {"nogil": nogil}
+    dispatcher = CPUDispatcher(function, targetoptions=options, pipeline_class=ForwardIndexCompiler)
     with contextlib.suppress(RuntimeError):  # no writable folder: compile in every process
         dispatcher.enable_caching()
     return dispatcher

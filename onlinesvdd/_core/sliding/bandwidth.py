@@ -143,7 +143,7 @@ def is_flat_topped(values: Vector) -> bool:
     count, mean, repeats = len(values), 0.0, 0
     for i in range(count):
         mean += values[i] / count
-        repeats += values[i] == values[i - 1]
+        repeats += values[i] == values[(i or count) - 1]
     second = third = fourth = 0.0
     for value in values:
         gap = value - mean
