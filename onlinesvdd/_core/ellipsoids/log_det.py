@@ -174,7 +174,7 @@ class LogDet(Model):
     def solve(self) -> bool:
         """Restore the KKT conditions. Return False on a stall."""
         dual, pool, candidates = self.dual, self.pool, CANDIDATES
-        for _ in range(200 + 2 * dual.extent):
+        for attempt in range(200 + 2 * dual.extent):
             dual.survey()
             self.set_allowed(dual.high)
             if self.factored and dual.deficit == 0 and dual.low - dual.high <= self.allowed:
@@ -190,6 +190,8 @@ class LogDet(Model):
                 dual.list_support()
                 dual.n_chosen = 0
             pool.pack(dual)
+            if attempt == 0:  # then the first Hessian has the newcomer's large effect in it
+                pool.lift(self.window.newest, dual.distances[self.window.newest], self.radius2)
             self.gather()
             if not self.descend():
                 return False

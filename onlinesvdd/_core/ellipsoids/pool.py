@@ -51,6 +51,14 @@ class Pool(Struct):
         self.count, self.deficit = count, 1 - dual.mass
 
     @jit
+    def lift(self, slot: int, distance: float, radius2: float) -> None:
+        """Give an unweighted member that is outside the weight that alone would bring it in."""
+        for k in range(self.size if distance > radius2 else 0):
+            if self.slots[k] == slot and self.weights[k] == 0:
+                self.weights[k] = min(1 / (1 + radius2) - 1 / (1 + distance), self.caps[k])
+                self.deficit -= self.weights[k]
+
+    @jit
     def copy_points(self, points: Matrix, n_features: int, out: Matrix) -> None:
         """Copy columns from their slots to their positions. The padding becomes 0."""
         slots, count = self.slots, self.count
