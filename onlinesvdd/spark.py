@@ -74,7 +74,7 @@ def monitor(
         *(_column(name).cast("double").alias(f"x{j}") for j, name in enumerate(sensors)),
     )
     readings = prepared.groupBy("bucket").applyInPandasWithState(
-        functools.partial(_update_bucket, model, sensors),
+        functools.partial(_update_bucket, model, sensors, buckets),
         ", ".join(
             f"{name} {kind}"
             for name, kind in ({"key": "string", "time": "string"} | _READINGS).items()
@@ -130,12 +130,20 @@ def _time_columns(time: Column, kind: types.DataType) -> tuple[Column, Column, C
 
 
 def _update_bucket(
-    model: Monitor, sensors: list[str], _: Any, chunks: Iterable[pd.DataFrame], state: Any
+    model: Monitor,
+    sensors: list[str],
+    buckets: int,
+    _: Any,
+    chunks: Iterable[pd.DataFrame],
+    state: Any,
 ) -> Iterator[pd.DataFrame]:
     kernel = getattr(model.detector, "kernel", None)
     fleet = Fleet(model, max_keys=MOST_KEYS, n_threads=1)  # Spark already has a task on each core
     if state.exists:
-        fleet = loads(bytes(state.get[0]), kernel=kernel)
+        stored = loads(bytes(state.get[0]), kernel=kernel)
+        fleet = stored["fleet"]
+        if stored["buckets"] != buckets:  # keys would move, and start again from nothing
+            raise ValueError(f"the checkpoint has buckets={stored['buckets']}, not {buckets}")
         if dumps(fleet.model.clone()) != dumps(model.clone()):
             raise ValueError("the checkpoint holds a model with other parameters; start a new one")
     columns = [f"x{j}" for j in range(len(sensors))]
@@ -147,7 +155,7 @@ def _update_bucket(
     errors = _errors(rows, values)
     good = errors.isna()
     scan = fleet.scan(values[good], rows["key"][good], rows["seconds"][good].astype(float))
-    state.update((dumps(fleet),))
+    state.update((dumps({"buckets": buckets, "fleet": fleet}),))
     readings = scan.result.to_frame(rows.index[good]).astype({"alarm": "boolean", "state": object})
     events = pd.Series(None, rows.index, object)
     for event in scan.result.events:

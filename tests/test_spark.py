@@ -8,12 +8,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from bench import streams
-from onlinesvdd import Fleet
+from onlinesvdd import Fleet, Monitor
 from tests.tools import lacking, require_tool
 
 N_FILES, N_ROWS = 6, 3000
@@ -86,3 +88,21 @@ def test_a_killed_job_loses_and_repeats_nothing(tmp_path):
         ("opened", "`p`"),
         ("ended", "`p`"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("model", "buckets", "cause"),
+    [(Monitor(alarm_rate=0.05), 3, "other parameters"), (Monitor(), 4, "buckets=3, not 4")],
+)
+def test_a_checkpoint_from_other_settings_is_refused(model, buckets, cause):
+    if importlib.util.find_spec("pyspark") is None:
+        lacking("pyspark is not installed")
+    from onlinesvdd.spark import _update_bucket
+
+    rows = pd.DataFrame({"key": ["a"], "time": ["1"], "seconds": [1.0], "x0": [0.5]})
+    state = SimpleNamespace(exists=False)
+    state.update = lambda value: vars(state).update(exists=True, get=value)
+    for _ in range(2):
+        list(_update_bucket(Monitor(), ["flow"], 3, None, [rows], state))
+    with pytest.raises(ValueError, match=cause):
+        list(_update_bucket(model, ["flow"], buckets, None, [rows], state))
