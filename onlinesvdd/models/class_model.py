@@ -1,5 +1,6 @@
 """One class of an `SVDDClassifier`, and the spread that the classes share."""
 
+import contextlib
 import ctypes
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -31,18 +32,33 @@ class ClassModel(BallModel):
         return Solution(**self._ball_snapshot())
 
     def follow_pool(self) -> None:
-        """Take note of the pooled spread. A class too young to have its own adopts it at once."""
+        """Take note of the pooled spread. A class too young to have its own adopts it at once, and
+        so does one that gains features from the others.
+        """
         self._read_pool()
-        if self.n_points < min(WARM_UP, self._window.size) and not self._can_fail:
+        adopts = self.n_points < min(WARM_UP, self._window.size)
+        if self._shared_zeros().keys() - self._features.position.keys():
+            with contextlib.suppress(ValueError):  # too many features: its next new one says so
+                self._admit_features({})
+                adopts = True
+        if adopts and not self._can_fail:
             self._core.review_in = 0
             self._call.forget(self._core, NONE)
+
+    def _shared_zeros(self) -> dict[Hashable, float]:
+        """Where absent means 0, every class has measured every class's features. A ball that
+        ignored those it never saw would claim the other classes' rows.
+        """
+        if self._window.holds_missing or self._can_fail:
+            return {}
+        return {key: 0.0 for key, spread in self._pooled.items() if spread > 0}
 
     def _read_pool(self) -> None:
         spreads = [self._pooled.get(key, 0.0) for key in self._features.keys]
         self._core.pooled_spread[: len(spreads)] = spreads
 
     def _admit_features(self, given: dict[Hashable, float]) -> None:
-        super()._admit_features(given)
+        super()._admit_features(self._shared_zeros() | given)
         self._read_pool()
 
     def _add_features(self, first_values: np.ndarray) -> None:
@@ -87,6 +103,8 @@ def pool_spreads(balls: Sequence[ClassModel]) -> dict[Hashable, float]:
     column, mean = jury.columns, np.concatenate(means)
     middle = np.bincount(column, mean / np.bincount(column)[column])
     between = _root_mean_square(column, np.abs(mean / 2 - middle[column] / 2), np.ones(len(column)))
+    if not balls[0]._window.holds_missing:  # a class that lacks a feature has it at 0
+        between = np.where(np.bincount(column) < len(balls), between + abs(middle) / 4, between)
     within = _root_mean_square(column, np.concatenate(spreads), np.array(counts))
     pooled = np.maximum(within, 2 * LEAST_SPREAD * between)
     return dict(zip(features.keys, pooled.tolist(), strict=True))

@@ -231,6 +231,8 @@ class SVDDClassifier(Storable, base.Classifier):
             self._pool_in = 1 + sum(ball.n_points for ball in balls) // POOLINGS_PER_WINDOW
             self._pooled.clear()
             self._pooled.update(pool_spreads(balls))
+            if self.missing == "zero":
+                self._features = None  # balls may gain features
             for ball in balls:
                 ball.follow_pool()
 

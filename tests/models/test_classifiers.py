@@ -179,3 +179,38 @@ def test_a_kernel_that_fails_in_mid_block_changes_no_ball():
     with pytest.raises(ValueError, match="NaN"):
         model.learn_many(rows[30:], np.arange(30) % 3)
     assert (dumps(model), model.scores_one({0: 1, 1: 1})) == before
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_a_feature_that_one_class_never_had_still_counts_against_it(scale):
+    model = SVDDClassifier(missing="zero", scale=scale)
+    noise, right = streams.make("gaussian", 400, 1)[:, 0].tolist(), []
+    for i, value in enumerate(noise):
+        x = {"noise": value, "flag": 3} if i % 2 else {"noise": value}
+        right.append(model.predict_one(x) == i % 2)
+        model.learn_one(x, i % 2)
+    assert all(right[100:])
+
+
+def test_sparse_word_counts_are_classified_as_well_as_dense_ones():
+    rng = np.random.default_rng(0)
+    usage = rng.gamma(0.5, size=(4, 100)) / np.arange(1, 101)
+    labels = rng.integers(4, size=600).tolist()
+    counts = [rng.multinomial(15, usage[y] / usage[y].sum()).tolist() for y in labels]
+
+    def accuracy(keeps_zeros):
+        model, right = SVDDClassifier(missing="zero"), []
+        for row, y in zip(counts, labels, strict=True):
+            x = {j: count for j, count in enumerate(row) if count or keeps_zeros}
+            right.append(model.predict_one(x) == y)
+            model.learn_one(x, y)
+        return np.mean(right[200:])
+
+    assert accuracy(False) > accuracy(True) - 0.03 > 0.8
+
+
+def test_classes_let_go_of_each_others_keys_that_never_repeat():
+    model = SVDDClassifier(window_size=20, missing="zero")
+    for i in range(1500):
+        model.learn_one({i: 1}, i % 3)
+    assert max(len(model.solution(y).features) for y in range(3)) <= 256
