@@ -76,11 +76,14 @@ def loads(data: bytes, *, kernel: Any = None) -> Any:
     try:
         return _decode(json.loads(bytes(view[_PREFIX.size : text_end])), view[text_end:end], kernel)
     except (KeyError, TypeError, IndexError, AttributeError, RecursionError) as error:
-        raise ValueError(f"the saved model is corrupt: {error!r}") from error
+        cause = "is corrupt" if kernel is None else "is corrupt, or the kernel given has failed"
+        raise ValueError(f"the saved model {cause}: {error!r}") from error
 
 
 def _encode(value: Any, arrays: bytearray) -> Any:
     """Return JSON in which every object is `{kind: contents}`."""
+    if isinstance(value, np.timedelta64):  # an integer to NumPy, whose `item` may be nanoseconds
+        value = value.astype("timedelta64[us]")
     if isinstance(value, np.bool_ | np.integer | np.floating | np.str_ | np.bytes_):
         value = value.item()
     kind = type(value)
@@ -98,7 +101,7 @@ def _encode(value: Any, arrays: bytearray) -> Any:
         return {"bytes": value.hex()}
     if isinstance(value, dt.timedelta):
         return {"timedelta": [value.days, value.seconds, value.microseconds]}
-    if kind is np.ndarray:
+    if kind is np.ndarray and value.dtype.kind in _DTYPES:
         start = len(arrays)
         arrays += value.astype(_DTYPES[value.dtype.kind], copy=False).tobytes()
         return {"array": [value.dtype.kind, value.shape, start]}

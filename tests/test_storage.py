@@ -137,3 +137,26 @@ def test_resuming_in_a_new_process(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "state"], check=True)
     assert load(tmp_path / "state") == pytest.approx(model.score_learn_many(rows[1500:]), abs=1e-6)
+
+
+@pytest.mark.parametrize("unit", ["m", "us", "ns"])
+def test_a_numpy_duration_keeps_its_length(unit):
+    model = loads(dumps(SVDD(max_age=np.timedelta64(1, "m").astype(f"timedelta64[{unit}]"))))
+    model.learn_many([[1], [2], [3]], t=[0, 30, 61])
+    assert model.n_points == 2
+
+
+def test_an_array_of_text_is_refused_by_name():
+    with pytest.raises(TypeError, match="cannot save array"):
+        dumps({"names": np.array(["a"])})
+
+
+def test_a_kernel_that_fails_on_loading_is_suspected():
+    with pytest.raises(ValueError, match="kernel given"):
+        loads(dumps(trained(kernel=cauchy_kernel)), kernel=lambda A: A)
+
+
+def test_a_clone_told_not_to_scale_drops_the_scale():
+    textbook = {"scale": False, "gamma": 0.5}
+    clone, rows = trained().clone(textbook, True), streams.make("gaussian", 9, 2, seed=1)
+    assert clone.score_many(rows) == pytest.approx(trained(**textbook).score_many(rows))

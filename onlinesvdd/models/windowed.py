@@ -298,6 +298,8 @@ class WindowedModel(Storable):
         window, core = self._window, self._core
         for name in _FEATURE_STATE:
             getattr(window, name)[: window.n_features] = state[name]
+        if not core.scales and (state["scale"] != 1).any():  # a clone, with scaling turned off
+            window.offset[:], window.scale[:] = 0.0, 1.0
         window.n_flat = int(window.is_flat[: window.n_features].sum())
         bandwidth.import_survey(window, state["bandwidth"])
         if core.tunes_gamma:
