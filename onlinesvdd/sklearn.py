@@ -21,12 +21,17 @@ class _OutlierEstimator(OutlierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Solve exactly for all the rows of `X`, however many."""
-        X = validate_data(self, X, dtype=np.float64)
-        weights = check_weights(sample_weight, len(X))
-        if not weights.any():
-            raise ValueError("every sample weight is zero")
-        model = self._new_model(len(X))
-        model._fit(X, weights)
+        before = dict(vars(self))
+        try:
+            X = validate_data(self, X, dtype=np.float64)
+            weights = check_weights(sample_weight, len(X))
+            if not weights.any():
+                raise ValueError("every sample weight is zero")
+            model = self._new_model(len(X))
+            model._fit(X, weights)
+        except BaseException:
+            self.__dict__ = before  # or the old model would answer for the new columns
+            raise
         self.model_ = model
         return self
 
@@ -61,7 +66,7 @@ class _OutlierEstimator(OutlierMixin, BaseEstimator):
 
 
 class SVDD(_OutlierEstimator):
-    """`onlinesvdd.SVDD` as a scikit-learn estimator, with the same parameters.
+    """`onlinesvdd.SVDD` as a scikit-learn estimator, without `max_age` and `missing`.
 
     With `scale=False` and a given `gamma`, `decision_function` is that of scikit-learn's RBF
     `OneClassSVM` times `2 / (nu * n)`.
@@ -97,7 +102,7 @@ class SVDD(_OutlierEstimator):
 
 
 class Ellipsoid(_OutlierEstimator):
-    """`onlinesvdd.Ellipsoid` as a scikit-learn estimator, with the same parameters.
+    """`onlinesvdd.Ellipsoid` as a scikit-learn estimator, without `max_age` and `missing`.
 
     Attributes
     ----------

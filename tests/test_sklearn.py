@@ -59,3 +59,14 @@ def test_in_a_pipeline_under_grid_search(estimator):
     search = GridSearchCV(pipeline, {nu: [0.05, 0.6]}, scoring="f1").fit(frame, 2 * normal - 1)
     assert search.best_params_ == {nu: 0.05}
     assert search.best_score_ > 0.95
+
+
+def test_a_fit_that_fails_leaves_the_last_one_whole():
+    frame = pd.DataFrame(ROWS[:100], columns=list("abcd"))
+    estimator, swapped = SVDD().fit(frame), frame[list("dcba")]
+    before = estimator.decision_function(frame)
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.fit(swapped * np.nan)
+    with pytest.raises(ValueError, match="feature names"):
+        estimator.predict(swapped)
+    assert (estimator.decision_function(frame) == before).all()
