@@ -2,7 +2,7 @@
 
 import numbers
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,20 @@ from onlinesvdd._stream.table import Table
 
 def one_for_each_row(name: str, values: Any, table: Table) -> list[Any]:
     """Return a list, array or series as a list of plain values, as long as the table."""
-    if isinstance(values, str | bytes | dict) or not hasattr(values, "__len__"):
+    if isinstance(values, str | bytes | dict | Set) or not hasattr(values, "__len__"):
         raise TypeError(f"{name} must be a sequence with one value for each row, not {values!r}")
     if len(values) != len(table.values):
         raise ValueError(f"{name} has {len(values)} values for {len(table.values)} rows")
-    if getattr(values, "ndim", 1) != 1:
+    if len(getattr(values, "shape", ())) > 1:
         raise ValueError(f"{name} must have one dimension, not shape {values.shape}")
+    if hasattr(values, "to_pylist"):  # Arrow, whose items are not plain values
+        return values.to_pylist()
     return values.tolist() if hasattr(values, "tolist") else list(values)
 
 
 def is_missing(y: Any) -> bool:
-    if y is None or ("pandas" in sys.modules and y is sys.modules["pandas"].NA):
+    pandas = sys.modules.get("pandas")
+    if y is None or (pandas and (y is pandas.NA or y is pandas.NaT)):
         return True
     return isinstance(y, numbers.Real) and y != y
 

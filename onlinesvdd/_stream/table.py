@@ -1,7 +1,7 @@
 """Frames and arrays as blocks of floats, with NaN for "not measured"."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -27,6 +27,13 @@ class Table(NamedTuple):
             if column in features.position:
                 rows[:, features.position[column]] = values[:, j]
         return rows
+
+    def check_has_one_of(self, known: Collection[Hashable]) -> None:
+        if known and not any(column in known for column in self.columns):
+            raise ValueError(
+                f"X has none of the model's features: its columns are {list(self.columns[:5])}, "
+                f"and the model knows {list(known)[:5]} (an array's are 0, 1, ...)"
+            )
 
     def measured_columns(self) -> list[Hashable]:
         measured = ~np.isnan(self.values).all(axis=0)
@@ -60,6 +67,8 @@ def read_table(X: Any) -> Table:
     """Read a DataFrame, or a 2-D array whose features are then 0, 1, ..."""
     if isinstance(X, Table):
         return X
+    if hasattr(type(X), "collect"):
+        raise TypeError(f"X is a lazy {type(X).__name__}: collect it into a frame first")
     columns, array = _read_frame(X) if hasattr(X, "columns") else _read_array(X)
     values = np.require(array, float, ["C", "A", "E"])
     infinite = np.isinf(values)

@@ -111,9 +111,10 @@ class SVDDClassifier(Storable, base.Classifier):
         table = read_table(X)
         labels = [self._check_label(label) for label in one_for_each_row("y", y, table)]
         self._check_class_count(len(self._balls.keys() | labels))
-        self._check_columns(table.columns)
-        known = {key for ball in self._balls.values() for key in ball._features.keys}
-        checks.check_feature_count(len(known.union(table.measured_columns())), self.window_size)
+        known = dict.fromkeys(key for ball in self._balls.values() for key in ball._features.keys)
+        if self.missing == "hold":
+            table.check_has_one_of(known)
+        checks.check_feature_count(len(known.keys() | table.measured_columns()), self.window_size)
         weights = checks.check_weights(w, len(labels)).tolist()
         times, kind = [None] * len(labels), None
         if t is not None:
@@ -204,13 +205,6 @@ class SVDDClassifier(Storable, base.Classifier):
     def _check_class_count(self, count: int) -> None:
         if count > MAX_CLASSES:
             raise ValueError(f"there are more than {MAX_CLASSES:,} classes; is y a measurement?")
-
-    def _check_columns(self, columns: tuple[Hashable, ...]) -> None:
-        if self._pooled and self.missing == "hold" and self._pooled.keys().isdisjoint(columns):
-            raise ValueError(
-                f"X has none of the model's features: its columns are {list(columns[:5])}, and the "
-                f"model knows {list(self._pooled)[:5]} (an array's are 0, 1, ...)"
-            )
 
     def _learn(self, x: Row, y: Any, weight: float, t: Time | None) -> None:
         try:

@@ -200,11 +200,8 @@ class WindowedModel(Storable):
         known = self._features.position
         if table.columns == self._features.keys:
             return table
-        if known and self._window.holds_missing and known.keys().isdisjoint(table.columns):
-            raise ValueError(
-                f"X has none of the model's features: its columns are {list(table.columns[:5])}, "
-                f"and the model knows {list(self._features.keys[:5])} (an array's are 0, 1, ...)"
-            )
+        if self._window.holds_missing:
+            table.check_has_one_of(known)
         if learning:
             live = {key for key, kept in zip(known, self._live_features(), strict=True) if kept}
             self._check_feature_count(len(live.union(table.measured_columns())))

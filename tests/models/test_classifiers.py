@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from river import datasets, ensemble, evaluate, metrics, multiclass
 
@@ -214,3 +216,34 @@ def test_classes_let_go_of_each_others_keys_that_never_repeat():
     for i in range(1500):
         model.learn_one({i: 1}, i % 3)
     assert max(len(model.solution(y).features) for y in range(3)) <= 256
+
+
+@each_classifier
+@pytest.mark.parametrize("column", [pd.Series, pl.Series, lambda y: pa.chunked_array([y])])
+def test_labels_from_any_kind_of_column_are_plain_values(cls, column):
+    model = cls()
+    model.learn_many([[0], [9]], column(["a", "b"]))
+    assert predictions(loads(dumps(model)), [[0], [9]]) == ["a", "b"]
+
+
+@each_classifier
+@pytest.mark.parametrize(
+    ("X", "y", "cause"),
+    [
+        ([[0], [9]], {"a", "b"}, "must be a sequence"),
+        ([[0], [9]], pl.DataFrame({"y": ["a", "b"]}), "one dimension"),
+        ([[0], [9]], pd.Series(pd.to_datetime(["2020-01-01", None])), "missing"),
+        (pl.LazyFrame({"x": [0, 9]}), ["a", "b"], "collect it"),
+    ],
+)
+def test_a_block_that_cannot_be_read_is_explained(cls, X, y, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        cls().learn_many(X, y)
+
+
+def test_a_feature_just_learned_is_known_to_a_block():
+    model = SVDDClassifier()
+    model.learn_many(*blobs(200, 2))
+    model.learn_one({"new": 1}, 0)
+    model.learn_many(pd.DataFrame({"new": [2]}), [0])
+    assert model.solution(0).points[-1, -1] == 2
