@@ -69,3 +69,11 @@ def test_the_demos_draw(name, tmp_path):
     demo = runpy.run_path(str(Path(__file__).parent.parent / "demos" / f"{name}.py"))
     demo["main"](str(tmp_path / "picture.png"))
     assert plt.imread(tmp_path / "picture.png").std() > 0.05
+
+
+@pytest.mark.parametrize(("missing", "drawn"), [("zero", [[4, 0]]), ("hold", [[None, None]])])
+def test_a_class_may_lack_a_feature_that_is_drawn(missing, drawn):
+    model = SVDDClassifier(missing=missing)
+    model.learn_one({"a": 1, "b": 2}, "both")
+    model.learn_one({"a": 4}, "one")
+    assert boundary(model, resolution=5).collections[1].get_offsets().tolist() == drawn

@@ -1,6 +1,6 @@
 """A model's window and boundary in a plane."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -77,14 +77,23 @@ def _as_text(name: Any) -> str:
     return str(name).replace("$", r"\$")  # or matplotlib reads it as a formula
 
 
+def _index(keys: Iterable[Hashable]) -> pd.Index:
+    return pd.Index(list(keys), dtype=object, tupleize_cols=False)
+
+
 def _frame(values: np.ndarray, keys: Sequence[Hashable]) -> pd.DataFrame:
-    return pd.DataFrame(values, columns=pd.Index(keys, dtype=object, tupleize_cols=False))
+    return pd.DataFrame(values, columns=_index(keys))
 
 
 def _groups(model: Any) -> list[Group]:
     if isinstance(model, SVDDClassifier):
         solutions = {label: model.solution(label) for label in model.classes}
-        return [Group(y, _frame(s.points, s.features), s.alpha) for y, s in solutions.items()]
+        keys = _index(dict.fromkeys(key for s in solutions.values() for key in s.features))
+        fill = 0.0 if model.missing == "zero" else np.nan
+        return [
+            Group(y, _frame(s.points, s.features).reindex(columns=keys, fill_value=fill), s.alpha)
+            for y, s in solutions.items()
+        ]
     if not isinstance(model, Detector | SVMClassifier | SVDDClusterer):
         raise TypeError(
             f"boundary draws onlinesvdd's detectors, classifiers and clusterer, not a "
