@@ -12,6 +12,8 @@ from onlinesvdd._core.solver.kernels import MAX_FEATURES
 MAX_WINDOW = 10_000_000
 MAX_CELLS = 500_000_000  # window_size x features, at about 17 bytes each
 LEAST_WEIGHT, MOST_WEIGHT = 1e-30, 1e30
+LEAST_C, MOST_C = 1e-30, 1e30
+LEAST_NU = 1e-68  # with any weights allowed, a smaller nu gives the same solution
 
 
 def in_row(error: Exception, row: int) -> Exception:
@@ -51,6 +53,14 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
+
+
+def check_slack(nu: float, C: float | None) -> dict[str, float]:
+    """Return a compiled model's `nu` and `cost`, which say how many points may lie outside."""
+    return {
+        "nu": check_number("nu", nu, 0, 1) and max(nu, LEAST_NU),
+        "cost": 0.0 if C is None else check_number("C", C, 0, MOST_C, above=True),
+    }
 
 
 def check_weight(weight: Any) -> float:

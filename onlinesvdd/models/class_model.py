@@ -10,8 +10,9 @@ import numpy as np
 from onlinesvdd._core.balls.class_ball import ClassBall, Jury
 from onlinesvdd._core.sliding.window import NONE, WARM_UP
 from onlinesvdd._storable import State
+from onlinesvdd._stream.checks import check_slack
 from onlinesvdd._stream.features import Features
-from onlinesvdd.models.quadratic import BallModel, check_slack, make_core
+from onlinesvdd.models.quadratic import BallModel, make_core
 from onlinesvdd.models.solution import Solution
 
 LEAST_SPREAD = 0.01  # of that between the classes, for when each is a single point

@@ -7,7 +7,8 @@ import numpy as np
 
 from onlinesvdd._core.ellipsoids import ellipsoid
 from onlinesvdd._stream import checks
-from onlinesvdd.models.minimum_volume import MinimumVolume, check_slack, check_vector
+from onlinesvdd._stream.checks import check_slack
+from onlinesvdd.models.minimum_volume import MinimumVolume, check_vector
 from onlinesvdd.models.windowed import Duration, make_window
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from onlinesvdd._core.ellipsoids import kernel_ellipsoid
 from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream import checks
-from onlinesvdd.models.minimum_volume import MinimumVolume, check_slack, check_vector
+from onlinesvdd._stream.checks import check_slack
+from onlinesvdd.models.minimum_volume import MinimumVolume, check_vector
 from onlinesvdd.models.windowed import Duration, make_kernel, make_window
 
 MAX_WINDOW = 10_000  # time grows with the cube of the support, which is at least nu of the window

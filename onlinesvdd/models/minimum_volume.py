@@ -9,11 +9,8 @@ import numpy as np
 from onlinesvdd._core.ellipsoids.log_det import LogDet
 from onlinesvdd._core.solver.kernels import LINEAR
 from onlinesvdd._storable import State
-from onlinesvdd._stream import checks
 from onlinesvdd.models.detector import Detector
 from onlinesvdd.models.solution import Solution
-
-LEAST_NU = 1e-68  # with any weights allowed, a smaller nu gives the same ellipsoid
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,14 +35,6 @@ class EllipsoidSolution(Solution):
     ridge: float | np.ndarray
     centered_penalty: float
     lifted_penalty: float
-
-
-def check_slack(nu: float, C: float | None) -> dict[str, float]:
-    """Return the compiled model's `nu` and `cost`."""
-    return {
-        "nu": checks.check_number("nu", nu, 0, 1) and max(nu, LEAST_NU),
-        "cost": 0.0 if C is None else checks.check_number("C", C, 0, 1e30, above=True),
-    }
 
 
 def check_vector(name: str, values: Any, length: int, counted: str) -> np.ndarray:

@@ -8,9 +8,10 @@ import numpy as np
 from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.balls.half_space import HalfSpace
 from onlinesvdd._core.solver.kernels import KernelFunction
+from onlinesvdd._stream.checks import check_slack
 from onlinesvdd._stream.features import Row
 from onlinesvdd.models.detector import Detector
-from onlinesvdd.models.quadratic import BallModel, check_slack, make_core
+from onlinesvdd.models.quadratic import BallModel, make_core
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration
 

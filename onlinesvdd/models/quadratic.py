@@ -11,9 +11,6 @@ from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
 from onlinesvdd.models.windowed import WindowedModel, make_kernel, make_window
 
-LEAST_NU = 1e-68  # with any weights allowed, a smaller nu gives the same ball
-LEAST_C, MOST_C = 1e-30, 1e30
-
 Core = TypeVar("Core", bound=Expansion)
 
 
@@ -26,14 +23,6 @@ def make_core(cls: type[Core], model: Any, **problem: float) -> Core:
         tunes_gamma=model.gamma is None,
         **problem,
     )
-
-
-def check_slack(nu: float, C: float | None) -> dict[str, float]:
-    """Return the arguments of `Ball` that say how many points may lie outside."""
-    return {
-        "nu": checks.check_number("nu", nu, 0, 1) and max(nu, LEAST_NU),
-        "cost": 0.0 if C is None else checks.check_number("C", C, 0, MOST_C, above=True),
-    }
 
 
 class QuadraticModel(WindowedModel):

@@ -3,8 +3,9 @@
 from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream import checks
+from onlinesvdd._stream.checks import LEAST_C, MOST_C, check_slack
 from onlinesvdd.models.detector import Detector
-from onlinesvdd.models.quadratic import LEAST_C, MOST_C, BallModel, check_slack, make_core
+from onlinesvdd.models.quadratic import BallModel, make_core
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration
 

@@ -10,8 +10,9 @@ from onlinesvdd._core.balls.clusters import Clusters
 from onlinesvdd._core.sliding.window import InfiniteValue
 from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
+from onlinesvdd._stream.checks import check_slack
 from onlinesvdd._stream.features import Row
-from onlinesvdd.models.quadratic import BallModel, check_slack
+from onlinesvdd.models.quadratic import BallModel
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration, Time, make_kernel, make_window
 

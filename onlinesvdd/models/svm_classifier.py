@@ -13,9 +13,10 @@ from onlinesvdd._core.sliding.window import InfiniteValue
 from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._storable import State
 from onlinesvdd._stream import checks
+from onlinesvdd._stream.checks import LEAST_C, MOST_C
 from onlinesvdd._stream.features import Row
 from onlinesvdd._stream.labels import check_class, one_for_each_row
-from onlinesvdd.models.quadratic import LEAST_C, MOST_C, QuadraticModel, make_core
+from onlinesvdd.models.quadratic import QuadraticModel, make_core
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration, Time
 

@@ -8,10 +8,11 @@ import numpy as np
 from onlinesvdd._core.balls.two_class import NORMAL, WEIGHTLESS_ANOMALY, TwoClassBall
 from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream import checks
+from onlinesvdd._stream.checks import check_slack
 from onlinesvdd._stream.features import Row
 from onlinesvdd._stream.labels import is_anomaly, one_for_each_row
 from onlinesvdd.models.detector import Detector
-from onlinesvdd.models.quadratic import BallModel, check_slack, make_core
+from onlinesvdd.models.quadratic import BallModel, make_core
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration, Time
 

@@ -7,9 +7,9 @@ from numba import extending, types
 from numba.core import cgutils
 
 from onlinesvdd._core.balls.ball import JUST_OUTSIDE, LARGEST, Ball
+from onlinesvdd._core.balls.narrow import NarrowKernel
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Indices, Struct, Vector, grown, struct
-from onlinesvdd._core.sliding.bandwidth import propose_gamma
 from onlinesvdd._core.sliding.scaling import measure
 
 NARROWER = 4.0  # than a detector's kernel: classes interlock
@@ -17,7 +17,7 @@ USUAL_LOG_RADIUS = 2.0  # under that kernel
 
 
 @struct
-class ClassBall(Ball):
+class ClassBall(NarrowKernel, Ball):
     """Its scale is halfway between its own spread and that of all classes, so that a class with few
     points, or one that is constant in a feature, still compares fairly with the others.
     """
@@ -43,14 +43,8 @@ class ClassBall(Ball):
                 window.spread[j], window.is_flat[j] = blend, False
 
     @jit
-    def look_for_gaps(self) -> None:
-        """The kernel is narrow already."""
-
-    @jit
-    def wanted_gamma(self) -> float:
-        return propose_gamma(self.window, self.kernel) * (
-            NARROWER if self.kernel.is_radial() else 1
-        )
+    def narrower(self) -> float:
+        return NARROWER
 
     @jit
     def strangeness(self) -> float:

@@ -197,7 +197,6 @@ class Clusters(Ball):
     def nearest_tags(self, rows: Matrix, tags: Vector, closeness: Vector) -> None:
         """Give each row's nearest tag, and the kernel value between the two points."""
         for i in range(len(rows)):
-            for j in range(rows.shape[1]):
-                self.window.row[j] = rows[i, j]
+            self.take_row(rows, i)
             tags[i] = self.nearest_tag()
             closeness[i] = math.exp(-self.kernel.gamma * self.nearest_distance2)

@@ -1,16 +1,16 @@
 """The two-class support vector machine."""
 
 from onlinesvdd._core.balls.expansion import Expansion
+from onlinesvdd._core.balls.narrow import NarrowKernel
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import struct
-from onlinesvdd._core.sliding.bandwidth import propose_gamma
 
 TOLERANCE = 1e-10  # on the KKT residual, where the margin is 1
 NARROWER = 2.0  # than a detector's kernel, which gives scikit-learn's gamma
 
 
 @struct
-class Separator(Expansion):
+class Separator(NarrowKernel, Expansion):
     """A point's tag is its class, 1 or -1. Scores are decision values."""
 
     cost: float
@@ -25,14 +25,8 @@ class Separator(Expansion):
         return 2 * self.window.tags[slot]
 
     @jit
-    def look_for_gaps(self) -> None:
-        """The kernel is narrow already."""
-
-    @jit
-    def wanted_gamma(self) -> float:
-        return propose_gamma(self.window, self.kernel) * (
-            NARROWER if self.kernel.is_radial() else 1
-        )
+    def narrower(self) -> float:
+        return NARROWER
 
     @jit
     def settle(self) -> None:
