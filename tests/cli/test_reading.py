@@ -148,6 +148,34 @@ def test_an_empty_time_repeats_the_last(read):
     assert got.table.clock is Clock.SECONDS
 
 
+def test_a_mode_named_max_is_no_row_of_totals(read, any_blocks):
+    frame = table()
+    frame.insert(0, "mode", ["eco"] * 150 + ["max"] * 150)
+    got = read(csv(frame) + "Min,,1,1,1\nAverage,,2,2,2\n")
+    assert got.skipped == [302, 303]
+    assert_array_equal(got.values["rpm"], frame["rpm"])
+
+
+def test_names_that_differ_only_in_case_are_told_apart(read):
+    assert read("P,p,a\n1,2,3\n", ignore="p").table.sensors == ["P", "a"]
+    assert read("P,p,a\n1,2,3\n", columns="p,A").table.sensors == ["p", "a"]
+
+
+@pytest.mark.parametrize("step", [1, 60, 3600])
+def test_spreadsheet_dates_are_known_under_the_name_time(read, step):
+    seconds = 1_710_460_680 + step * np.arange(300)
+    got = read(csv(table().assign(time=(seconds / 86400 + 25569).round(10))))
+    assert got.table.clock is Clock.LOCAL
+    assert_array_equal(got.times, seconds)
+
+
+@pytest.mark.parametrize("step", [1, 0.01, 1 / 128, 0.0123457])
+def test_seconds_of_the_same_size_are_not_taken_for_them(read, step):
+    assert (
+        read(csv(table().assign(time=45_365 + step * np.arange(300)))).table.clock is Clock.SECONDS
+    )
+
+
 def test_keys_stay_text(read):
     assert read("m,a\n007,1\n7,2\n,3\n", key="M").keys == ["007", "7"]
 
@@ -178,6 +206,13 @@ def test_options_settle_what_is_ambiguous(read):
         ("a,b\nx,2\n", {"time": "a"}, "Line 2: 'x'"),
         ("a,b\n1,2\n", {"ignore": "a,c"}, "--ignore.*'c'"),
         ("a,b\n1,2\n" + "x\n" * 20, {}, "Line 3 and most others"),
+        ("m,a\nx,1\n" + ",2\n" * 20, {"key": "m"}, "Line 3 and most others.*no m"),
+        (
+            "time,a\n" + "".join(f"{day}/01/2024,1\n" for day in range(1, 32)),
+            {"dates": "mdy"},
+            "Line 14 and most others.*'13/01/2024' is not a time",
+        ),
+        ("a,b\n1,22\n", {"encoding": "utf-16"}, "is not utf-16 text"),
         ("a,b\n", {}, "no rows of numbers"),
         ("time,a\n1,2\n".encode("utf-16"), {}, "--encoding utf-16"),
         (b"PK\x03\x04\x14\x00", {}, "workbook"),

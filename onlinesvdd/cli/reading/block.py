@@ -23,7 +23,7 @@ class Block:
         """Return the block without its first `count` rows, and the lines skipped among them."""
         if not count:
             return self
-        last = self.lines[count - 1] if count <= len(self) else np.inf
+        last = self.lines[count - 1]
         return Block(
             self.lines[count:],
             {name: values[count:] for name, values in self.numbers.items()},

@@ -37,8 +37,10 @@ class Cells:
         """Skip the lines at the end that sum up the rest, as in a spreadsheet."""
         keep = np.ones(len(self.lines), bool)
         for row in reversed(range(1, len(keep))):
-            label = next((str(cell).strip() for cell in self.frame.row(row) if cell), "")
-            if not TOTALS.match(label) or label in self.frame.row(0):
+            place, first = next((c for c in enumerate(self.frame.row(row)) if c[1]), (0, ""))
+            label = str(first).strip()
+            # A word that other rows have too is data, such as the operating mode "max".
+            if not TOTALS.match(label) or (self.frame.to_series(place) == first).sum() > 1:
                 break
             keep[row] = False
             self.skipped.append((int(self.lines[row]), f"it holds the {label!r} of the table"))

@@ -53,6 +53,8 @@ class Source:
                 names = cells.frame.columns
                 cells.frame.columns = [re.sub(r"^(\*|\^.*\$)$", r"\1 ", name) for name in names]
                 yield cells, done
+        except UnicodeError as error:
+            raise InputError(f"{self.name} is not {self.encoding} text: {error}.") from error
         except (pl.exceptions.PolarsError, EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InputError(f"Cannot read {self.name}: {str(error).splitlines()[0]}") from error
 

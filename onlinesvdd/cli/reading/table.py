@@ -63,13 +63,17 @@ class Table:
                 cells = cells.without_totals()
             if lack := self._stray_opening(cells):
                 cells = Cells(skipped=cells.skipped + [(line, lack) for line in cells.lines])
-            balance += len(cells.lines) - len(cells.skipped)
-            if balance < -STRAY_LINES and not self.source.live:
-                line, reason = cells.skipped[0]
-                raise InputError(f"Line {line} and most others do not fit the table: {reason}.")
+            self._refuse_misfits(balance + len(cells.lines), cells.skipped)
             block = self._read(cells) if len(cells.lines) else Block(cells.lines, {})
             block.skipped, block.done = sorted(cells.skipped), done
+            self._refuse_misfits(balance + len(block), block.skipped)  # now with times and keys
+            balance += len(block) - len(block.skipped)
             yield block
+
+    def _refuse_misfits(self, n_rows: int, skipped: list[tuple[int, str]]) -> None:
+        if len(skipped) > n_rows + STRAY_LINES and not self.source.live:
+            line, reason = skipped[0]
+            raise InputError(f"Line {line} and most others do not fit the table: {reason}.")
 
     def _stray_opening(self, cells: Cells) -> str | None:
         """Return what the messages lack, if a live feed opens with some that are no readings."""
@@ -124,7 +128,7 @@ class Table:
             names = [find_column(name, self.names, "--time") for name in names[:2]]
             self.time = describe_time(cells, names, self._numbers)
         else:
-            free = [n for n in self.names if n != self.key and fold(n) not in self._ignored]
+            free = [n for n in self.names if n != self.key and not self._among(n, self._ignored)]
             self.time = find_time(cells, free, self._numbers)
         if self.time and self.time.order:
             ahead = [cells] if self.source.live else (cells for cells, _ in self.source.blocks())
@@ -135,16 +139,20 @@ class Table:
     def _find_all(self, text: str | None, option: str) -> set[str]:
         names = split_names(text or "", self.names)
         if self.fixed_columns:
-            names = [find_column(name, self.names, option) for name in names]
-        elif unseen := [name for name in names if fold(name) not in map(fold, self.names)]:
+            return {find_column(name, self.names, option) for name in names}
+        if unseen := [name for name in names if fold(name) not in map(fold, self.names)]:
             self.say(f"{option}: the first rows have no {listing(unseen)}")
         return set(map(fold, names))
 
+    def _among(self, name: str, found: set[str]) -> bool:
+        """A header may have both `P` and `p`. Messages have none, so any letter case matches."""
+        return (name if self.fixed_columns else fold(name)) in found
+
     def may_be_sensor(self, name: str) -> bool:
-        if name in self._reserved or fold(name) in self._ignored:
+        if name in self._reserved or self._among(name, self._ignored):
             return False
         if self._chosen:
-            return fold(name) in self._chosen
+            return self._among(name, self._chosen)
         is_time = name in self._other_times if name in self.names else TIME_NAME.search(name)
         return not (is_time or ROW_NUMBER.match(name))
 
@@ -226,6 +234,6 @@ class Table:
     def _why_unused(self, name: str) -> str:
         if self.may_be_sensor(name):
             return "text" if self._lead[name] < 0 else "no numbers so far"
-        if fold(name) in self._ignored:
+        if self._among(name, self._ignored):
             return "ignored"
         return "not in --columns" if self._chosen else "a counter"

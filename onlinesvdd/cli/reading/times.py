@@ -11,6 +11,7 @@ from onlinesvdd.cli.clock import Clock
 from onlinesvdd.cli.console import InputError
 from onlinesvdd.cli.reading import dates
 from onlinesvdd.cli.reading.cells import Cells, as_text
+from onlinesvdd.cli.reading.names import fold
 from onlinesvdd.cli.reading.numbers import NumberReader, is_number
 
 TIME_NAME = re.compile(
@@ -94,7 +95,7 @@ def describe_time(cells: Cells, names: list[str], numbers: NumberReader) -> Time
         spelled.clock = Clock.UTC if _mostly(dates.has_zone, text) else Clock.LOCAL
         return spelled
     if len(names) == 1 and _mostly(is_number, column):
-        return _describe_count(names[0], float(np.nanmedian(numbers.read(column, cells.lines)[0])))
+        return _describe_count(names[0], numbers.read(column, cells.lines)[0])
     example = text.drop_nulls().first() or ""
     raise InputError(
         f"Line {cells.lines[text.index_of(example) or 0]}: {example!r} in {', '.join(names)} is "
@@ -125,8 +126,8 @@ def settle_dates(
     )
 
 
-def _describe_count(name: str, typical: float) -> TimeColumn:
-    named = TIME_NAME.search(name)
+def _describe_count(name: str, values: np.ndarray) -> TimeColumn:
+    named, typical = TIME_NAME.search(name), float(np.nanmedian(values))
     unit = ((named and named[1]) or "").lower()
     for word, per_second in EPOCH_UNITS.items():
         if EPOCH_YEARS[0] < typical / per_second < EPOCH_YEARS[1]:
@@ -134,11 +135,20 @@ def _describe_count(name: str, typical: float) -> TimeColumn:
     if (
         SERIAL_YEARS[0] < typical < SERIAL_YEARS[1]
         and not unit
-        and re.search("(?i)date|stamp", name)
+        and (re.search("(?i)date|stamp", name) or (fold(name) == "time" and _are_days(values)))
     ):
         days = 1 / dates.DAY
         return TimeColumn([name], Clock.LOCAL, "spreadsheet dates", None, days, SERIAL_1970)
     return TimeColumn([name], Clock.SECONDS, "elapsed time", per_second=PER_SECOND.get(unit, 1.0))
+
+
+def _are_days(values: np.ndarray) -> bool:
+    """Return whether numbers are round as days, to the second, and not round as they stand."""
+
+    def are_whole(counts: np.ndarray) -> bool:
+        return bool(np.nanmax(np.abs(counts - counts.round())) < 1e-3)
+
+    return are_whole(values * dates.DAY) and not are_whole(values * 1e7)
 
 
 def counts_time(cells: Cells, name: str, numbers: NumberReader) -> bool:
@@ -154,7 +164,7 @@ def counts_time(cells: Cells, name: str, numbers: NumberReader) -> bool:
         return False
     steps = np.diff(values)
     rising = (steps < 0).sum() <= (steps > 0).sum() / 4
-    if _describe_count(name, float(np.median(values))).clock.dated:
+    if _describe_count(name, values).clock.dated:
         return bool(named or (rising and (hinted or (steps > 0).sum() >= 10)))
     if name.rpartition(".")[2] == "t":  # as often a temperature
         return bool(rising and (values[0] == 0 or (steps > 0).sum() > max(len(steps) / 2, 10)))
