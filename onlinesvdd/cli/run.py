@@ -71,14 +71,14 @@ class Run:
     ) -> None:
         self.source, self.files, self.state, self.as_json = source, files, state, as_json
         self.judge: Judge = JUDGES[state.command](state.model, state.counts)
-        self.summary = Summary(self.judge.noun)
+        self.summary = Summary(self.judge.noun, state.all_rows.rows)
         self.traces = Traces()
         self.table = self._open(columns, note)
         marks = [] if source.live else [state.all_rows, state.last_input]
         seen = find_seen(self._open(columns, lambda _: None).blocks(), marks)
         self.seen = seen.rows if seen else 0  # rows at the top of this input
         self.scores = self._open_scores()
-        self._this_input, self._first_row = Mark(), state.all_rows.rows
+        self._this_input = Mark()
         self._unsaved, self._save_at = False, 0.0
 
     def _open(self, columns: Columns, say: Callable[[str], None]) -> Table:
@@ -115,7 +115,9 @@ class Run:
 
     def close(self) -> None:
         self._save()
-        self.summary.findings.add(self.judge.still_open() if self.summary.rows else [])
+        if self.summary.rows:
+            covered = {None, *self.summary.keys}
+            self.summary.findings.add(f for f in self.judge.still_open() if f.key in covered)
         self.summary.tell(self.table)
         if self.files.report and self.summary.rows:
             from onlinesvdd.cli.report.page import render
@@ -126,6 +128,8 @@ class Run:
             )
             write_atomically(self.files.report, page)
             note(f"Report: {self.files.report}")
+        elif self.files.report:
+            note(f"There is nothing to report, so {self.files.report} is not written.")
 
     def _take(self, block: Block) -> None:
         state, summary = self.state, self.summary
@@ -158,7 +162,7 @@ class Run:
                 state.all_rows = replace(state.last_input)  # closes the gap of an unfinished row
 
     def _judge(self, block: Block) -> None:
-        clock, first = self.table.clock, self._first_row + self.summary.rows
+        clock, first = self.table.clock, self.summary.earlier + self.summary.rows
         rows = np.arange(first, first + len(block))
         times = rows.astype(float) if block.times is None else block.times
         sensors = self._sensors(block)

@@ -14,8 +14,9 @@ FINDINGS_TOLD = 10
 
 
 class Summary:
-    def __init__(self, noun: str) -> None:
+    def __init__(self, noun: str, earlier: int) -> None:
         self.noun = noun
+        self.earlier = earlier  # rows that the state had seen before this run
         self.findings = Findings()
         self.rows = self.resumed = self.skipped = 0
         self.counts: Counter[str] = Counter()  # rows that "alarmed", or went to "warm-up"
@@ -41,9 +42,11 @@ class Summary:
         read += f" under {plural(len(self.keys), 'key')}" if self.keys else ""
         if clock is not Clock.ROWS:
             read += f", from {clock.text(self.first)} to {clock.text(self.last)}"
-        read += f", after the {self.resumed:,} that the state had seen" if self.resumed else ""
+        if self.earlier:
+            read += f". Only these new rows are covered, not the {self.earlier:,} of earlier runs"
         count = len(self.findings)
         found = plural(count, self.noun) if count else f"No {self.noun}s"
+        found += " in the new rows" if self.earlier else ""
         warm_up = self.counts["warm-up"]
         if warm_up == self.rows:
             found = "Nothing was judged: the model is still warming up"
@@ -72,12 +75,15 @@ class Summary:
             note("  " + "  ".join(cells).rstrip())
 
     def _flaws(self, table: Table) -> list[str]:
-        flaws = []
+        flaws, where = [], " of the whole file" if self.resumed else ""  # it was all read again
         if unread := [name for name in table.sensors if table.unread[name]]:
             each = (f"{table.unread[n]:,} in {n} ({table.unread_example[n]!r})" for n in unread)
-            flaws.append(f"Cells that are no number, taken as not measured: {listing(each)}.")
+            flaws.append(
+                f"Cells{where} that are no number, taken as not measured: {listing(each)}."
+            )
         if table.untimed:
-            flaws.append(f"{plural(table.untimed, 'row')} with no time took the last one given.")
+            untimed = plural(table.untimed, "row")
+            flaws.append(f"{untimed}{where} with no time took the last one given.")
         if self.skipped:
             flaws.append(f"{plural(self.skipped, 'line')} skipped.")
         return flaws

@@ -137,6 +137,28 @@ def test_other_input_is_new_rows_and_may_then_grow(save):
     assert onlinesvdd.load("state")["sensors"] == SENSORS
 
 
+@pytest.mark.parametrize("first", [0, 900], ids=["the same log", "the next log"])
+def test_a_resumed_summary_and_report_say_what_they_cover(save, first):
+    arguments = ["monitor", "log.csv", "--state", "state", "--report", "out.html"]
+    report = save(csv(FAULTY[:900])).with_name("out.html")
+    assert "new rows" not in invoke(*arguments).stderr
+    save(csv(FAULTY[first:1100]))
+    for text in (invoke(*arguments).stderr, page := report.read_text("utf-8")):
+        assert "not the 900 of earlier runs" in text
+        assert "No incidents in the new rows" in text
+    assert "out.html is not written" in invoke(*arguments).stderr
+    assert report.read_text("utf-8") == page
+
+
+def test_an_open_incident_of_a_silent_key_is_no_part_of_a_resumed_run(save):
+    arguments = ["monitor", "log.csv", "--key", "machine", "--state", "state"]
+    save(csv(tables.interleave(a=FAULTY[:730], b=table(1500)[:730])))
+    assert "still open" in invoke(*arguments).stderr
+    report = save(csv(table(1500)[730:800].assign(machine="b"))).with_name("out.html")
+    assert "No incidents in the new rows" in invoke(*arguments, "--report", report).stderr
+    assert "milder" not in report.read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     ("arguments", "frame", "message"),
     [

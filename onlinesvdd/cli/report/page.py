@@ -19,7 +19,6 @@ def render(
     """Return the page for the input `name`, whose findings are each a `noun`."""
     listed, keys = findings.worst(Findings.LIMIT), traces.keys()
     group_of = {key: number for number, key in enumerate(keys)}
-    listed = [found for found in listed if found.key in group_of]
     data = {
         "clock": str(clock),
         "groups": [_group(traces.of(key)) for key in keys],
