@@ -23,7 +23,7 @@ class Detector(WindowedModel, base.AnomalyDetector):
         Bad input raises an error that names the cause, and leaves the model as it was.
         """
         try:
-            is_usual = t is None and w == 1.0 and self._is_plain
+            is_usual = t is None and type(w) is float and w == 1.0 and self._is_plain
             if not (is_usual and self._call.learn_dict(self._core, self._features.layout, x)):
                 self._learn(x, w, t, 0.0)
         except InfiniteValue:

@@ -98,7 +98,7 @@ class WindowedModel(Storable):
 
     def _learn(self, x: Row, weight: float, t: Time | None, tag: float) -> None:
         unknown = self._features.read(x, self._window.row)
-        if weight != 1.0:
+        if type(weight) is not float or weight != 1.0:
             weight = checks.check_weight(weight)
         try:
             if self._is_plain and not unknown and t is None:

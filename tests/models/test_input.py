@@ -201,6 +201,14 @@ def test_naive_and_aware_times_do_not_mix():
         model.learn_one({"a": 1}, t=NOON.replace(tzinfo=dt.UTC))
 
 
+@pytest.mark.parametrize("w", [np.ones(1), np.ones(2)])
+def test_an_array_cannot_pass_for_one_weight(w):
+    model = SVDD()
+    model.learn_one({"a": 1.0})
+    with pytest.raises(TypeError, match="the weight w must be a number"):
+        model.learn_one({"a": 2.0}, w=w)
+
+
 def test_a_label_cannot_pass_for_a_weight():
     with pytest.raises(TypeError):
         SVDD().learn_one({"a": 1}, True)
