@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -169,7 +170,7 @@ def test_spreadsheet_dates_are_known_under_the_name_time(read, step):
     assert_array_equal(got.times, seconds)
 
 
-@pytest.mark.parametrize("step", [1, 0.01, 1 / 128, 0.0123457])
+@pytest.mark.parametrize("step", [1, 0.01, 1 / 30, 1 / 60, 1 / 128, 0.0123457])
 def test_seconds_of_the_same_size_are_not_taken_for_them(read, step):
     assert (
         read(csv(table().assign(time=45_365 + step * np.arange(300)))).table.clock is Clock.SECONDS
@@ -184,6 +185,17 @@ def test_midnight_tells_day_from_month(read, any_blocks):
     frame = table(start="2024-03-04 23:56:00")
     for layout in ("%d/%m/%Y %H:%M:%S", "%m/%d/%Y %H:%M:%S", "%y-%m-%d %H:%M:%S"):
         assert_array_equal(read(csv(frame, date_format=layout)).times, tables.seconds(frame))
+
+
+@pytest.mark.parametrize("layout", ["%y/%m/%d %H:%M", "%d/%m/%y %H:%M", "%Y%m%d%H%M"])
+def test_short_dates_of_a_log_that_passes_midnight(read, layout):
+    frame = table().assign(time=pd.date_range("2024-03-14 21:00", periods=300, freq="min"))
+    frame["time"] = frame["time"].dt.as_unit("us")
+    assert_array_equal(read(csv(frame, date_format=layout)).times, tables.seconds(frame))
+
+
+def test_a_short_date_with_slashes_has_its_year_last_unless_the_log_shows_otherwise(read):
+    assert read("time,a\n14/03/24,1\n").times == [pd.Timestamp("2024-03-14").timestamp()]
 
 
 def test_options_settle_what_is_ambiguous(read):
@@ -203,6 +215,7 @@ def test_options_settle_what_is_ambiguous(read):
         ("value\n1,5\n2,5\n", {}, "Line 1 names 1 column"),
         (csv(table()[::-1]), {}, "Time runs backwards"),
         ("a,b\n1,2\n", {"time": "when"}, "--time.*'when'.*a, b"),
+        ("a,b,c,d\n1,2,3,4\n", {"time": "a,b,c"}, "--time takes one column"),
         ("a,b\nx,2\n", {"time": "a"}, "Line 2: 'x'"),
         ("a,b\n1,2\n", {"ignore": "a,c"}, "--ignore.*'c'"),
         ("a,b\n1,2\n" + "x\n" * 20, {}, "Line 3 and most others"),

@@ -17,7 +17,8 @@ DAY = 86_400.0
 ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?$")
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?$", re.IGNORECASE)
 WHOLE_DATE = re.compile(
-    r"\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b|^(19|20)\d{6}(T?\d{6}|$| )"
+    r"\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b"
+    r"|^(19|20)\d{6}(T?\d{6}|T?\d{4}$|$| )"
     r"|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d\D+\d\d",
     re.IGNORECASE,
 )
@@ -41,7 +42,7 @@ def orders_of(cell: str) -> list[str]:
         return ["ymd"]
     if found[2] == ".":
         return ["dmy"]
-    return ["dmy", "mdy", "ymd"] if found[2] == "-" and len(found[4]) == 2 else ["dmy", "mdy"]
+    return ["dmy", "mdy", "ymd"] if len(found[4]) == 2 else ["dmy", "mdy"]
 
 
 def settle_order(orders: list[str], blocks: Iterable[pl.Series]) -> list[str]:

@@ -125,7 +125,9 @@ class Table:
         self._numbers.observe(cells.frame.drop(self._reserved))
         if wanted.time:
             names = split_names(wanted.time, self.names) or [wanted.time]
-            names = [find_column(name, self.names, "--time") for name in names[:2]]
+            if len(names) > 2:
+                raise InputError("--time takes one column, or a date and a time of day.")
+            names = [find_column(name, self.names, "--time") for name in names]
             self.time = describe_time(cells, names, self._numbers)
         else:
             free = [n for n in self.names if n != self.key and not self._among(n, self._ignored)]

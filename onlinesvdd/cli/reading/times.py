@@ -114,6 +114,8 @@ def settle_dates(
         orders = [given]
     if len(orders) > 1:
         orders = dates.settle_order(orders, (time.cells(block.frame) for block in blocks))
+    if len(orders) > 1 and "/" in example and usual != "ymd":
+        orders = [order for order in orders if order != "ymd"]  # too rare to ask about
     if len(orders) > 1 and usual not in orders:
         options = " or ".join(f"--dates {order}" for order in orders)
         raise InputError(
@@ -148,7 +150,8 @@ def _are_days(values: np.ndarray) -> bool:
     def are_whole(counts: np.ndarray) -> bool:
         return bool(np.nanmax(np.abs(counts - counts.round())) < 1e-3)
 
-    return are_whole(values * dates.DAY) and not are_whole(values * 1e7)
+    are_frames = are_whole(values * 120) and not are_whole(values * 24)  # 30, 60 or 120 a second
+    return are_whole(values * dates.DAY) and not are_whole(values * 1e7) and not are_frames
 
 
 def counts_time(cells: Cells, name: str, numbers: NumberReader) -> bool:
