@@ -160,3 +160,15 @@ def test_a_clone_told_not_to_scale_drops_the_scale():
     textbook = {"scale": False, "gamma": 0.5}
     clone, rows = trained().clone(textbook, True), streams.make("gaussian", 9, 2, seed=1)
     assert clone.score_many(rows) == pytest.approx(trained(**textbook).score_many(rows))
+
+
+def test_a_sparse_feature_that_has_expired_wakes_alike_after_loading():
+    model = SVDD(missing="zero", max_age=100)
+    for i in range(60):
+        model.learn_one({"a": i % 7, "b": 1 + i % 3}, t=0)
+    for i in range(40):
+        model.learn_one({"a": i % 7}, t=200)
+    loaded, probe = loads(dumps(model)), {"a": 3, "b": 1}
+    for each in (model, loaded):
+        each.learn_one({"a": 1, "b": 2}, t=200)
+    assert loaded.score_one(probe) == pytest.approx(model.score_one(probe))

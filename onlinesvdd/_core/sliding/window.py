@@ -246,6 +246,9 @@ class Window(Struct):
         self.count -= 1
         self.weight_change = 0.0 if self.weight_change == self.weights[slot] else math.inf
         self.weights[slot] = 0.0
+        if not self.holds_missing:  # so that a feature that is 0 in every point is 0 in every slot
+            for j in range(self.n_features):
+                self.points[j, slot] = 0.0
 
     @jit
     def update_total_weight(self) -> None:
