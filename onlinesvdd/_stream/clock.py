@@ -88,6 +88,8 @@ def many_to_seconds(times: Any, n_rows: int) -> Times:
                 kind = check_same_kind(kind, next_kind)
             except (TypeError, ValueError) as error:
                 raise in_row(error, i) from None
+    if isinstance(times, np.ma.MaskedArray):
+        seconds[np.ma.getmaskarray(times)] = np.nan
     if not np.isfinite(seconds).all():
         row = int(np.argmin(np.isfinite(seconds)))
         raise in_row(ValueError(f"the time t is missing or infinite in row {row}"), row)

@@ -184,6 +184,7 @@ def test_a_bad_row_is_named_and_changes_nothing(x, extra, cause):
         (pd.DataFrame({"x0": [1, 2]}), {"w": [1, -1]}, "negative"),
         (pd.DataFrame({"x0": [1, 2]}), {"w": [1]}, "one weight for each"),
         (pd.DataFrame({"x0": [1, 2]}), {"t": [1, np.nan]}, "time"),
+        (pd.DataFrame({"x0": [1, 2]}), {"t": np.ma.array([1, 2], mask=[0, 1])}, "missing.*row 1"),
     ],
 )
 def test_a_bad_block_is_named_and_changes_nothing(X, extra, cause):
