@@ -6,14 +6,12 @@ from onlinesvdd._core.balls.expansion import Expansion
 from onlinesvdd._core.compiler.jit import jit
 from onlinesvdd._core.compiler.simd import dot
 from onlinesvdd._core.compiler.struct import struct
+from onlinesvdd._core.sliding.model import JUST_OUTSIDE, LARGEST, SMALLEST_RADIUS
 from onlinesvdd._core.sliding.window import Window
 from onlinesvdd._core.solver.kernels import LINEAR, RBF, Kernel
 
 TOLERANCE = 1e-11  # on the KKT residual, relative to the squared radius
-SMALLEST_RADIUS = 1e-12  # keeps scores finite when the window is one point repeated
 UNDERFLOW = 1e-100  # a smaller kernel sum has lost terms
-LARGEST = 1e300
-JUST_OUTSIDE = 1 + 2.0**-52
 
 
 @struct

@@ -6,10 +6,11 @@ from typing import Any
 from numba import extending, types
 from numba.core import cgutils
 
-from onlinesvdd._core.balls.ball import JUST_OUTSIDE, LARGEST, Ball
+from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.balls.narrow import NarrowKernel
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Indices, Struct, Vector, grown, struct
+from onlinesvdd._core.sliding.model import JUST_OUTSIDE, LARGEST
 from onlinesvdd._core.sliding.scaling import measure
 
 NARROWER = 4.0  # than a detector's kernel: classes interlock

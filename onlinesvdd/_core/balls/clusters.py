@@ -2,7 +2,7 @@
 
 import math
 
-from onlinesvdd._core.balls.ball import LARGEST, Ball
+from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.balls.neighbours import squared_distances
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.simd import (
@@ -17,6 +17,7 @@ from onlinesvdd._core.compiler.simd import (
     where,
 )
 from onlinesvdd._core.compiler.struct import Matrix, Vector, grown, struct
+from onlinesvdd._core.sliding.model import LARGEST
 from onlinesvdd._core.sliding.window import NONE
 
 PRECISION = 4e-9  # of the squared radius: once for the solver, once for the ridge

@@ -1,8 +1,9 @@
 """The half-space that holds the window furthest from the origin: the one-class SVM."""
 
-from onlinesvdd._core.balls.ball import JUST_OUTSIDE, LARGEST, Ball
+from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import struct
+from onlinesvdd._core.sliding.model import JUST_OUTSIDE, LARGEST
 
 
 @struct

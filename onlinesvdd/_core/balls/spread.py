@@ -1,9 +1,10 @@
 """How much of a ball's size each feature accounts for."""
 
-from onlinesvdd._core.balls.ball import LARGEST, Ball
+from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.compiler.jit import entry
 from onlinesvdd._core.compiler.simd import LANES, lane_sum, load, minimum, splat
 from onlinesvdd._core.compiler.struct import Vector
+from onlinesvdd._core.sliding.model import LARGEST
 from onlinesvdd._core.solver.kernels import LAPLACIAN, LINEAR
 
 

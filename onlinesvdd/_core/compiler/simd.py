@@ -48,9 +48,9 @@ extending.register_model(_MaskType)(
 )
 
 
-def padded(count: int) -> int:
+def padded(count: int, lanes: int = LANES) -> int:
     """Round up to whole lanes."""
-    return -(-count // LANES) * LANES
+    return -(-count // lanes) * lanes
 
 
 def _kind_for(array: Any) -> _LanesType:

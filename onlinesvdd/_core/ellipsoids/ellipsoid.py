@@ -27,8 +27,9 @@ from onlinesvdd._core.ellipsoids.dense import (
     unit_columns,
 )
 from onlinesvdd._core.ellipsoids.frame import Frame
-from onlinesvdd._core.ellipsoids.log_det import LARGEST, LogDet
+from onlinesvdd._core.ellipsoids.log_det import LogDet
 from onlinesvdd._core.ellipsoids.screen import Screen
+from onlinesvdd._core.sliding.model import LARGEST
 from onlinesvdd._core.sliding.window import Window
 from onlinesvdd._core.solver.kernels import Kernel
 

@@ -23,7 +23,8 @@ from onlinesvdd._core.compiler.simd import (
 )
 from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, call_python, grown, struct
 from onlinesvdd._core.ellipsoids.dense import GROUP, Cholesky, four_products, roomy
-from onlinesvdd._core.ellipsoids.log_det import LARGEST, LogDet
+from onlinesvdd._core.ellipsoids.log_det import LogDet
+from onlinesvdd._core.sliding.model import LARGEST
 from onlinesvdd._core.solver.kernels import CALLABLE
 
 # Relative to the largest k(x, x) in the window:

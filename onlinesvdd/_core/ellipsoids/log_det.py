@@ -13,16 +13,13 @@ from onlinesvdd._core.compiler.jit import jit
 from onlinesvdd._core.compiler.struct import struct
 from onlinesvdd._core.ellipsoids.dual import NO_CAP, SUM_ROUNDING, Dual
 from onlinesvdd._core.ellipsoids.newton import Newton
-from onlinesvdd._core.sliding.model import Model
+from onlinesvdd._core.sliding.model import JUST_OUTSIDE, LARGEST, SMALLEST_RADIUS, Model
 from onlinesvdd._core.sliding.window import Window
 from onlinesvdd._core.solver.kernels import Kernel
 
 TOLERANCE = 1e-9  # on the KKT residual, relative to r
 LARGEST_RESIDUAL = 5e-8
 UNDERFLOW = 1e-250  # smaller distances count as 0
-SMALLEST_RADIUS = 1e-12  # keeps scores finite when the window is one point repeated
-LARGEST = 1e300
-JUST_OUTSIDE = 1 + 2.0**-52
 
 GROSS = 4.0  # times the mean distance: too far out for a quadratic model
 CANDIDATES, MOST_CANDIDATES = 8, 128  # at each bound

@@ -15,6 +15,7 @@ from onlinesvdd._core.compiler.simd import (
     load,
     maximum,
     minimum,
+    padded,
     splat,
     store,
     where,
@@ -46,7 +47,7 @@ class RoughQP(Struct):
         self.hessian = RoughHessian()
 
     def reserve(self, n_features: int, size: int) -> None:
-        width = max(-(-size // ROUGH_LANES) * ROUGH_LANES, len(self.weights))
+        width = max(padded(size, ROUGH_LANES), len(self.weights))
         self.hessian.reserve(n_features, width)
         for name in ("weights", "caps", "gradient", "trial", "step", "fall"):
             setattr(self, name, grown(getattr(self, name), width))

@@ -22,6 +22,11 @@ from onlinesvdd._core.solver.kernels import CALLABLE, LINEAR, Kernel
 REVIEWS_PER_WINDOW = 16
 GAMMA_MOVED = math.log(1.25)
 
+# The limits of every model's scores:
+SMALLEST_RADIUS = 1e-12  # keeps them finite when the window is one point repeated
+LARGEST = 1e300
+JUST_OUTSIDE = 1 + 2.0**-52
+
 
 @struct
 class Model(Struct):
