@@ -14,17 +14,10 @@ from sklearn import datasets as toys
 from sklearn.metrics import adjusted_rand_score, average_precision_score
 
 from bench import peers, streams
+from bench.markdown import print_table
 from onlinesvdd import SVDD, SVDDClassifier, SVDDClusterer, SVMClassifier, TwoClassSVDD
 
 SEEDS = range(5)
-
-
-def print_table(header: list[str], rows: Iterator[list[Any]]) -> None:
-    print("|", " | ".join(header), "|\n|---|" + "--:|" * (len(header) - 1))
-    for row in rows:
-        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print("|", " | ".join(cells), "|", flush=True)
-    print()
 
 
 def anomalies() -> None:

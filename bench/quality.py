@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.signal import lfilter
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
-from bench import baselines, datasets, quality_models, shapes, tables
+from bench import baselines, datasets, markdown, quality_models, shapes, tables
 from bench.datasets import Stream
 from bench.quality_models import Contender, Verdict
 from onlinesvdd import SVDD, Monitor
@@ -30,11 +30,9 @@ COLUMNS = {
 }
 
 
-def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
-    header = list(header)
-    print(f"\n## {title}\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-    for row in rows:
-        print(f"| {' | '.join(row)} |", flush=True)
+def print_table(title: str, header: list[str], rows: Iterable[Iterable[str]]) -> None:
+    print(f"## {title}\n")
+    markdown.print_table(header, rows)
 
 
 def measure(stream: Stream, verdict: Verdict) -> list[float]:

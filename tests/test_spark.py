@@ -22,6 +22,11 @@ N_FILES, N_ROWS = 6, 3000
 BIG = 2**60  # keys that a float would merge
 
 
+def require_pyspark():
+    if importlib.util.find_spec("pyspark") is None:
+        lacking("pyspark is not installed")
+
+
 def write_input(folder):
     frame = pd.DataFrame(streams.make("gaussian", N_ROWS, 2), columns=["flow.rate", "`p`"])
     frame["machine"] = pd.array(BIG + np.arange(N_ROWS) % 5, "Int64")
@@ -55,8 +60,7 @@ def start_job(folder):
 
 def test_a_killed_job_loses_and_repeats_nothing(tmp_path):
     require_tool("java")
-    if importlib.util.find_spec("pyspark") is None:
-        lacking("pyspark is not installed")
+    require_pyspark()
     frame = write_input(tmp_path / "in")
     expected = Fleet().update_many(frame, key="machine", t="time")
 
@@ -95,8 +99,7 @@ def test_a_killed_job_loses_and_repeats_nothing(tmp_path):
     [(Monitor(alarm_rate=0.05), 3, "other parameters"), (Monitor(), 4, "buckets=3, not 4")],
 )
 def test_a_checkpoint_from_other_settings_is_refused(model, buckets, cause):
-    if importlib.util.find_spec("pyspark") is None:
-        lacking("pyspark is not installed")
+    require_pyspark()
     from onlinesvdd.spark import _update_bucket
 
     rows = pd.DataFrame({"key": ["a"], "time": ["1"], "seconds": [1.0], "x0": [0.5]})

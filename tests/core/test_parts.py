@@ -117,13 +117,6 @@ def test_columns_past_the_cache_budget_are_recomputed():
     assert tight._core.qp.gram.lines.nbytes <= 20_000 < roomy._core.qp.gram.lines.nbytes
 
 
-def test_hundreds_of_free_points_that_collapse_to_one_need_no_recovery():
-    rows = np.vstack([streams.make("offset", 1000, 8), streams.make("gaussian", 300, 8)])
-    model = SVMClassifier()
-    model.learn_many(rows, np.arange(1300) % 10 == 0)
-    assert model.n_recoveries == 0
-
-
 @pytest.mark.parametrize("gap", [1e-9, 1e-126])
 def test_a_linear_term_that_dwarfs_the_matrix(gap):
     for model in (

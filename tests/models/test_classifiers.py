@@ -167,6 +167,7 @@ def test_the_svm_survives_a_window_that_collapses_to_one_point_with_both_labels(
     model = SVMClassifier()
     model.learn_many(rows, np.arange(1300) % 10 == 0)
     assert_optimal_svm(model)
+    assert model.n_recoveries == 0
 
 
 def test_a_kernel_that_fails_in_mid_block_changes_no_ball():
