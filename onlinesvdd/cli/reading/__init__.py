@@ -1,5 +1,5 @@
-"""From bytes to blocks of numbers, in bounded memory.
+"""From bytes to blocks of numbers, in bounded memory, by one pipeline for every format.
 
-`source` cuts a file or a pipe into blocks of cells. `rows` joins the files, with the time and the
-key that `roles` finds. `long` turns a long table into a wide one, and `table` reads the numbers.
+`source` gives blocks of cells, `roles` adds each row's time, key and tag, `long` turns a long table
+into a wide one, and `table` reads the numbers.
 """

@@ -11,35 +11,30 @@ from functools import lru_cache
 
 import numpy as np
 import polars as pl
-from dateutil import parser, tz
+from dateutil import parser
+
+from onlinesvdd.cli.console import InputError
+from onlinesvdd.cli.reading.block import map_unique
 
 DAY = 86_400.0
 ISO = re.compile(r"\d{4}(-?)\d\d\1\d\d([T ])\d\d(:?)\d\d\3\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?$")
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?$", re.IGNORECASE)
 WHOLE_DATE = re.compile(
-    r"\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b"
-    r"|^(19|20)\d{6}(T?\d{6}|T?\d{4}$|$| )"
-    r"|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d\D+\d\d",
-    re.IGNORECASE,
+    r"(?i)\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b"
+    r"|^(19|20)\d{6}(T?\d{6}|T?\d{4}$|$| )|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d\D+\d\d"
 )
 UNORDERED = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
 # After a sign, the hours and minutes are those of an offset.
-MINUTES = r"([^-+:\d]\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?"
+MINUTES = r"([^-+:\d]\d\d?):([0-5][0-9])(?::([0-5][0-9]|60)(?:[.,:]([0-9]+))?)?"
 
 
-def is_date(cell: str) -> bool:
-    return any(_parse(cell, order) for order in orders_of(cell))
-
-
-def has_zone(cell: str) -> bool:
-    moments = (_parse(cell, order) for order in orders_of(cell))
-    return any(moment and moment.tzinfo for moment in moments)
+def as_date(cell: str) -> datetime | None:
+    return next(filter(None, (_parse(cell, order) for order in orders_of(cell))), None)
 
 
 def orders_of(cell: str) -> list[str]:
     """Return the orders of day, month and year in which people write a date of this shape."""
-    found = UNORDERED.search(cell)
-    if not found:
+    if not (found := UNORDERED.search(cell)):
         return ["ymd"]
     if found[2] == ".":
         return ["dmy"]
@@ -52,13 +47,12 @@ def settle_order(orders: list[str], blocks: Iterable[pl.Series]) -> list[str]:
     An order falls when it reads fewer dates than another, or when it puts weeks between two rows
     that another puts on either side of one midnight.
     """
-    last = pl.Series(dtype=pl.String)
+    cells = pl.Series(dtype=pl.String)
     for block in blocks:
-        cells = pl.concat([last, block.drop_nulls()])
-        last = cells.tail(1)
+        cells = pl.concat([cells.tail(1), block.drop_nulls()])
         read = {order: to_seconds(cells, order) for order in orders}
-        failures = {order: np.isnan(seconds).sum() for order, seconds in read.items()}
-        orders = [order for order in orders if failures[order] == min(failures.values())]
+        fewest = min(np.isnan(seconds).sum() for seconds in read.values())
+        orders = [order for order in orders if np.isnan(read[order]).sum() == fewest]
         steps = np.abs([np.diff(read[order]) for order in orders])
         leaps = ((steps > 20 * DAY) & (steps.min(axis=0) < DAY)).any(axis=1)
         orders = [order for order, leap in zip(orders, leaps, strict=True) if not leap] or orders
@@ -74,9 +68,12 @@ def to_seconds(cells: pl.Series, order: str) -> np.ndarray:
         dash, gap, colon, fraction, zone = found.groups()
         pattern = f"%Y{dash}%m{dash}%d{gap}%H{colon}%M{colon}%S"
         seconds = by_pattern(cells, pattern + "%.f" * bool(fraction) + "%z" * bool(zone))
-    rest = np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())
-    if rest.size:
-        seconds[rest] = _spelled_to_seconds(cells.gather(rest), order)
+    if len(rest := np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())):
+        text = " " + cells.gather(rest)
+        hours = map_unique(text.str.replace(MINUTES, "$1:00"), lambda it: _timestamp(it, order))
+        parts = text.str.extract_groups(MINUTES).struct.unnest().fill_null("0")
+        within = 60 * parts["2"].cast(float) + (parts["3"] + "." + parts["4"]).cast(float)
+        seconds[rest] = (hours + within).to_numpy()
     return seconds
 
 
@@ -87,7 +84,10 @@ def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
     pattern = re.sub(r"[.,:]%f", "%.f", pattern).replace("%f", "%6f").replace("%z", "%#z")
     if re.search("%[HI]", pattern) and "%M" not in pattern:  # Polars wants both or neither
         return by_pattern(cells + ":00", pattern + ":%M")
-    moments = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    try:
+        moments = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"--time-format {pattern!r}: {str(error).splitlines()[0]}") from error
     return moments.dt.epoch("us").to_numpy() / 1e6
 
 
@@ -95,28 +95,17 @@ def offsets(cells: pl.Series) -> pl.Series:
     """Return the seconds east of UTC of zoned dates."""
     if cells.dtype == pl.Datetime:
         return (cells.dt.base_utc_offset() + cells.dt.dst_offset()).dt.total_seconds().cast(float)
-    ends = cells.cast(pl.String).str.tail(6).str.replace(r"^[^-+]*", "")
-    known = {}
-    for end in ends.drop_nulls().unique():
-        found = re.fullmatch(r"([-+])(\d\d?):?(\d\d)?", end)
-        minutes = 60 * int(found[2]) + int(found[3] or 0) if found else 0
-        known[end] = -60 * minutes if end.startswith("-") else 60 * minutes
-    return ends.replace_strict(known, default=None, return_dtype=pl.Float64)
+    return map_unique(cells.cast(pl.String).str.tail(6), _offset)
 
 
-def _spelled_to_seconds(cells: pl.Series, order: str) -> np.ndarray:
-    hours = (" " + cells).str.replace(MINUTES, "$1:00")
-    spellings = hours.unique()
-    moments = (_parse(hour.strip(), order) for hour in spellings)
-    starts = [m and m.replace(tzinfo=m.tzinfo or UTC).timestamp() for m in moments]
-    start = hours.replace_strict(spellings, starts, return_dtype=pl.Float64).to_numpy()
-    parts = (" " + cells).str.extract_groups(MINUTES).struct.unnest().fill_null("0")
-    minutes, seconds, fractions = (
-        part.cast(pl.Float64, strict=False).to_numpy()
-        for part in (parts["2"], parts["3"], "0." + parts["4"])
-    )
-    valid = (minutes < 60) & (seconds <= 60)
-    return np.where(valid, start + 60 * minutes + seconds + fractions, np.nan)
+def _offset(ending: str) -> float:
+    found = re.fullmatch(r"[^-+]*([-+])(\d\d?):?(\d\d)?", ending)
+    return int(found[1] + "60") * (60.0 * int(found[2]) + int(found[3] or 0)) if found else 0.0
+
+
+def _timestamp(cell: str, order: str) -> float | None:
+    moment = _parse(cell.strip(), order)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
 @lru_cache(maxsize=1024)
@@ -133,12 +122,8 @@ def _parse(cell: str, order: str) -> datetime | None:
         cell = cell.replace(found[0], f"{year}-{part['m']}-{part['d']}")
     cell = re.sub(r"(GMT|UTC|Z)(?=[-+]\d)", "", cell)  # dateutil reads GMT+1 as POSIX does: west
     try:
-        moment = parser.parse(cell, default=datetime.min, tzinfos=_zone)
+        moment = parser.parse(cell, default=datetime.min, tzinfos=lambda _name, east: east)
         moment.utcoffset()
     except (ValueError, OverflowError):
         return None
     return moment if moment.year > 1 else None
-
-
-def _zone(name: str | None, offset: int | None) -> tz.tzoffset | None:
-    return None if offset is None else tz.tzoffset(name, offset)

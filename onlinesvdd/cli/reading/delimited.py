@@ -1,115 +1,122 @@
-"""CSV and its relatives: cut text into records, and read those that lie below one header."""
+"""CSV and its relatives: cut text into records, and read each by the header above it."""
 
-from itertools import chain
-
-import numpy as np
 import polars as pl
 
-from onlinesvdd.cli.console import plural
+from onlinesvdd.cli.console import InputError, plural
 from onlinesvdd.cli.reading.block import Block
-from onlinesvdd.cli.reading.headers import Row, is_value, is_word, name_columns
-from onlinesvdd.cli.reading.names import fold
+from onlinesvdd.cli.reading.layout import (
+    Layout,
+    find_layout,
+    first_section,
+    fits,
+    is_value,
+    usual_width,
+)
 
+LAYOUT_LINES = 200  # the table must start within these
+HEADER_LINES = 5
+SAMPLE_COLUMNS = 20
 CELL_LINES = 1000  # a quote that is still open after so many lines was never meant to close
 OPENED = r' *"(?:[^"]|"")*'  # a quoted cell, up to its closing quote
+SEPARATORS = "\t;|,"  # the comma is last, as it also marks decimals
 # A cell between spaces: a word or a date with its time; or a word; or all up to two spaces.
 SPACED = [r"\d+[-/.]\w+[-/.]\d+ \d+:\S+(?: [AP]M)?|\S+", r"\S+", r"\S+(?: \S+)*"]
 
 
-def split(text: str, separator: str, more: bool = False) -> pl.DataFrame:
-    """Return each record's `text` and `cells`, and its lines, counted from 0: `start` to `end`.
+class Delimited:
+    def __init__(self, may_be_empty: bool) -> None:
+        self.may_be_empty = may_be_empty  # one file of several may hold only its header
+        self.layout: Layout | None = None  # of the latest header
+        self._at_heading = False  # of a later header
+
+    def read(self, text: str, line: int, more: bool, last: bool) -> tuple[list[Block], int]:
+        """Read whole lines from number `line` on. Return their rows, and the first unused line."""
+        if not self.layout:
+            self._separator = _find_separator(text)
+        records, end = _split(text, line, self._separator, more)
+        blocks: list[Block] = []
+        while len(records):
+            if self._at_heading or not (layout := self.layout):
+                if not (layout := self._find_layout(records[:LAYOUT_LINES], last)):
+                    return blocks, records["line"][0]
+                self.layout = layout
+                records = records[len(layout.heading) :]
+            gap = r"\s" if self._separator in SPACED else self._separator
+            rows, records = layout.cut(records, gap)
+            self._at_heading = len(records) > 0
+            blocks.append(self._block(rows, layout))
+        return blocks, end
+
+    def _find_layout(self, records: pl.DataFrame, last: bool) -> Layout | None:
+        complete = last or len(records) == LAYOUT_LINES
+        layout = find_layout(records, complete, self.layout)
+        # A file may end in a few words.
+        allowed = LAYOUT_LINES if self.layout else HEADER_LINES if self.may_be_empty else 2
+        if not layout and complete and len(records) >= allowed:
+            raise InputError(
+                f"Lines {records['line'][0]} to {records['line'][-1]} hold no rows of numbers. "
+                "Expected JSON Lines, or cells parted by commas, semicolons, tabs, bars or spaces. "
+                'If it was saved as "Unicode", give --encoding utf-16.'
+            )
+        return layout
+
+    def _block(self, rows: pl.DataFrame, layout: Layout) -> Block:
+        cells = rows["cells"].list
+        filled = cells.eval(pl.when(pl.element() != "").then(pl.element()))
+        frame = filled.list.to_struct(fields=layout.names).struct.unnest()
+        block = Block(frame, rows["line"].to_numpy(), commas_likely=self._separator == ";")
+        if (cells.len() != layout.width).any():
+            wrong = (cells.len() < layout.width) | (cells.slice(frame.width).list.join("") != "")
+            sizes = cells.len().filter(wrong)
+            block.skip(wrong, (f"it has {plural(n, 'cell')}, not {layout.width}" for n in sizes))
+        return block
+
+
+def _find_separator(text: str) -> str:
+    """Take the separator that lays bare the most values. Spaces must also fit more lines."""
+    opening = "\n".join([*text.split("\n", LAYOUT_LINES)[:-1], ""])
+    values = {}
+    fitted = {}
+    for one in (*SEPARATORS, *SPACED):
+        rows = _split(opening, 1, one, more=False)[0]["cells"].to_list()
+        width = usual_width([row for row in first_section(rows) if any(map(is_value, row))])
+        values[one] = sum(sum(map(is_value, row[:SAMPLE_COLUMNS])) for row in rows if row[1:])
+        fitted[one] = sum(fits(row, width) for row in rows if width > 1)
+    mark = max(SEPARATORS, key=lambda mark: (values[mark], fitted[mark]))
+    spaces = max(SPACED, key=lambda one: min(fitted[one], 2 * values[one]))
+    if values[spaces] >= values[mark] and fitted[spaces] > fitted[mark]:
+        return spaces
+    return mark if fitted[mark] else ","
+
+
+def _split(text: str, line: int, separator: str, more: bool) -> tuple[pl.DataFrame, int]:
+    """Return the `line`, `text` and `cells` of each record that is not empty, and the next line.
 
     `separator` is a character, or one of `SPACED`. A stray quote spoils only its own line. If
     `more` text is coming, a record whose quote is still open is left for later.
     """
-    is_quoted = '"' in text
-    if is_quoted and separator not in SPACED:
+    # The added character is a last record of its own, or else the end of an unclosed one.
+    records = pl.Series([text + "."])
+    bare = pl.element().str.strip_chars()
+    if '"' in text:
+        inside = bare.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+        bare = pl.when(bare.str.starts_with('"')).then(inside.str.strip_chars()).otherwise(bare)
+    if '"' in text and separator not in SPACED:
         cell = rf'(?:{OPENED}" *|[^"\n{separator}]*)'
         unclosed = rf"|{OPENED}\z" if more else ""
         record = rf"(?:{cell}[{separator}])*(?:{cell}\n{unclosed})|.*\n|.+"
-        # The added character is a last record of its own, or else the end of an unclosed one.
-        found = pl.Series([text[: text.rfind("\n") + 1] + "."]).str.extract_all(record)[0]
-        if found[-1].count("\n") > CELL_LINES:
-            return split(text, separator)
-        records = found[:-1].str.strip_suffix("\n")
-        if (records.str.count_matches("\n") > CELL_LINES).any():  # between two stray quotes
-            parts = (it.split("\n") if it.count("\n") > CELL_LINES else [it] for it in records)
-            records = pl.Series(list(chain.from_iterable(parts)))
-    else:
-        records = pl.Series([text]).str.split("\n")[0][:-1]
-    if separator in SPACED:  # NumPy and gnuplot write a header as a comment
-        cells = records.str.strip_prefix("# ").str.extract_all(f'"[^"]*"|{separator}')
-    elif is_quoted:
+        records = records.str.extract_all(record)[0].str.strip_suffix("\n")
+        too_long = records.str.count_matches("\n", literal=True) > CELL_LINES
+        records = records.str.split(too_long.replace_strict({True: "\n", False: "\r"})).explode()
         cells = (records + separator).str.extract_all(f'(?:{OPENED}" *|.*?)[{separator}]')
         cells = cells.list.eval(pl.element().str.strip_suffix(separator))
+    elif separator in SPACED:  # NumPy and gnuplot write a header as a comment
+        records = records.str.split("\n")[0]
+        cells = records.str.strip_prefix("# ").str.extract_all(f'"[^"]*"|{separator}')
     else:
+        records = records.str.split("\n")[0]
         cells = records.str.split(separator)
-    bare = pl.element().str.strip_chars()
-    if is_quoted:
-        inside = bare.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-        bare = pl.when(bare.str.starts_with('"')).then(inside.str.strip_chars()).otherwise(bare)
-    sizes = records.str.count_matches("\n", literal=True).to_numpy().astype(int) + 1
-    span = {"start": sizes.cumsum() - sizes, "end": sizes.cumsum()}
-    return pl.DataFrame({"text": records, "cells": cells.list.eval(bare), **span})
-
-
-class Delimited:
-    """The rows below one header. `heading` holds the records above them, as `split` gives them."""
-
-    def __init__(
-        self, separator: str, header: Row, heading: pl.DataFrame, width: int, row_names: bool
-    ) -> None:
-        self.separator = separator
-        self.width = width  # a row has at least so many cells
-        self.row_names = row_names
-        self.has_ended = False  # at another header
-        self.header = header
-        self.names = name_columns([""] * row_names + header)
-        self._known = {fold(name) for name in header if name}
-        self._heading = heading.filter(heading["text"].str.contains(r"\pL"))["text"].to_list()
-        self._n_above = len(heading)
-
-    def read(self, text: str, line: int, more: bool) -> tuple[Block, int]:
-        """Read a text that starts at `line`. Return its rows, and how many lines are used up."""
-        records = split(text, self.separator, more)
-        is_repeat = records["text"].is_in(self._heading).to_numpy(writable=True)
-        is_repeat[: self._n_above] = True
-        stop = self._find_header(records, is_repeat)
-        self._n_above = 0
-        self.has_ended = stop < len(records)
-        rows = records[:stop].filter(~is_repeat[:stop])
-        skipped = []
-        if (rows["cells"].list.len().to_numpy() != self.width).any():
-            cells = pl.col("cells").list
-            fits = (cells.len() >= self.width) & (cells.slice(len(self.names)).list.join("") == "")
-            for _, row, start, end in rows.filter(~fits, cells.join("") != "").iter_rows():
-                reason = f"it has {plural(len(row), 'cell')}, not {self.width}"
-                skipped += [(line + number, reason) for number in range(start, end)]
-            rows = rows.filter(fits)
-        filled = rows["cells"].list.eval(pl.when(pl.element() != "").then(pl.element()))
-        frame = filled.list.to_struct(fields=self.names).struct.unnest()
-        block = Block(frame, line + rows["start"].to_numpy(), skipped)
-        return block, records["end"][stop - 1] if stop else 0
-
-    def _find_header(self, records: pl.DataFrame, is_repeat: np.ndarray) -> int:
-        """Return how many records come before another header."""
-        gap = r"\s" if self.separator in SPACED else self.separator
-        # A header has no cell that starts as a number does, unless it names sensors by number.
-        suspect = ~pl.col("text").str.contains(rf'(^|[{gap}])[ "]*[-+.0-9]')
-        if is_word(self.header[0]):
-            suspect |= pl.col("cells").list.first() == self.header[0]
-        for at, _, row, *_ in records.with_row_index().filter(suspect, ~is_repeat).iter_rows():
-            start = at
-            while start > self._n_above and is_repeat[start - 1]:
-                start -= 1
-            if any(row) and self._is_header(row, is_below_repeat=start < at):
-                return start
-        return len(records)
-
-    def _is_header(self, row: Row, is_below_repeat: bool) -> bool:
-        shared = sum(fold(cell) in self._known for cell in row)
-        worded = any(map(is_word, row)) and not any(map(is_value, row))
-        whole = len(row) >= len(self.header) or (row[0] == self.header[0] and len(row) > 1)
-        # A line of other names, one for each column, is a header too, unless it is a comment.
-        renamed = len(set(filter(is_word, row))) == len(row) > 1 and row[0][0] != "#"
-        return shared > 1 or (worded and (is_below_repeat or (whole and (shared > 0 or renamed))))
+    sizes = records.str.count_matches("\n", literal=True).cast(int) + 1
+    lines = line + sizes.cum_sum() - sizes
+    frame = pl.DataFrame({"line": lines, "text": records, "cells": cells.list.eval(bare)})[:-1]
+    return frame.filter(frame["text"].str.contains(r'[^\s",;|]')), lines[-1]

@@ -1,143 +1,148 @@
-"""Find the table in the first lines of a text: its separator, its header and its first row."""
+"""Tell a table's heading from its rows, and find the names of its columns there."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import accumulate, pairwise, starmap
+from statistics import mode
+
+import polars as pl
 
 from onlinesvdd.cli.console import InputError, plural
-from onlinesvdd.cli.reading.dates import is_date
-from onlinesvdd.cli.reading.delimited import SPACED, Delimited, split
-from onlinesvdd.cli.reading.headers import Row, best_header, is_value, is_word
-from onlinesvdd.cli.reading.names import NOTE_NAME, TIME_NAME, fold
+from onlinesvdd.cli.reading.dates import CLOCK, as_date
+from onlinesvdd.cli.reading.names import TIME_NAME, fold
+from onlinesvdd.cli.reading.numbers import NO_READING, QUANTITY, is_number
 
-SEPARATORS = "\t;|,"  # the comma is last, as it also marks decimals
+Row = list[str]
 SAMPLE_ROWS = 12
 SAMPLE_COLUMNS = 100
-SECTION_ROWS = 5  # a title has fewer lines in a row that start with a number
+SECTION_ROWS = 5  # a title has fewer lines in a row that start with a value
+COMMON_UNIT = re.compile(r"(?i)[/%°]|^(deg.*|m?[sv]|m?bar|[hk]?(pa|wh?|hz)|psi|[rp]pm|m[am]|hr)$")
+NOTE_NAME = re.compile(  # a column that a logger writes only when there is something to say
+    r"(?i)(\b|_)(comment|note|remark|annotation|message|event|marker|flag|alarm|error"
+    r"|started|stopped|(at|de)tached|connected|button|(bad|good|low) battery|end of file)s?(\b|_)"
+)
 
 
-def find_layout(
-    lines: list[str], line: int, complete: bool, before: Delimited | None
-) -> Delimited | None:
-    """Return None if there is no table in lines from `line` on, or if it takes more to tell."""
-    text = "\n".join([*_first_section(lines), ""])
-    separator = _find_separator(text)
-    records = split(text, separator)
-    rows = [[cell.replace("\n", " ") for cell in row] for row in records["cells"].to_list()]
+@dataclass
+class Layout:
+    """How to read the rows below one heading."""
+
+    heading: pl.DataFrame  # its records: titles, the header and units
+    header: Row
+    width: int  # a row has at least so many cells
+    reach: int  # the last column that holds values
+    labels: Row  # that open the heading's settings, such as `Date` in `Date,2024-03-14`
+
+    @property
+    def names(self) -> list[str]:
+        names: dict[str, None] = {}
+        for n, cell in enumerate(self.header, 1):
+            name = cell or ("index" if n == 1 and any(self.header) else f"column {n}")
+            while name in names:
+                name += f" ({n})"
+            names[name] = None
+        return list(names)
+
+    def cut(self, records: pl.DataFrame, gap: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Return the rows without repeats of this heading, and the records from another one on."""
+        first = records["cells"].list.first()
+        known = self.heading["text"].filter(self.heading["text"].str.contains(r"\pL"))
+        is_repeat = records["text"].is_in(known.to_list()) | first.is_in(self.labels)
+        # A header has no cell that starts as a number does, unless it names sensors by number.
+        suspect = ~records["text"].str.contains(rf'(^|[{gap}])[ "]*[-+.0-9]')
+        suspect |= (first == self.header[0]) & is_word(self.header[0])
+        for at, _, _, row in records.with_row_index().filter(suspect, ~is_repeat).iter_rows():
+            start = at
+            while start and is_repeat[start - 1]:
+                start -= 1
+            if self._is_header(row, is_below_repeat=start < at):
+                return records[:start].filter(~is_repeat[:start]), records[start:]
+        return records.filter(~is_repeat), records.clear()
+
+    def outnames(self, line: Row, width: int, reach: int) -> bool:
+        """Whether a later line is astray: it has fewer names, yet the rows keep their cells."""
+        keeps_cells = self.width <= width <= len(self.header) and reach >= self.reach
+        return keeps_cells and sum(map(bool, line)) < sum(map(bool, self.header))
+
+    def _is_header(self, row: Row, is_below_repeat: bool) -> bool:
+        shared = len(set(map(fold, filter(None, self.header))).intersection(map(fold, row)))
+        worded = any(map(is_word, row)) and not any(map(is_value, row))
+        whole = len(row) >= len(self.header) or (row[0] == self.header[0] and len(row) > 1)
+        # A line of other names, one for each column, is a header too, unless it is a comment.
+        renamed = len(set(filter(is_word, row))) == len(row) > 1 and row[0][0] != "#"
+        return shared > 1 or (worded and (is_below_repeat or (whole and (shared > 0 or renamed))))
+
+
+def find_layout(records: pl.DataFrame, complete: bool, before: Layout | None) -> Layout | None:
+    """Return None if the records hold no table, or if it takes more of them to tell."""
+    rows = first_section(records["cells"].to_list())
     body = [row for row in rows if any(map(is_value, row))]
-    width = _usual_width(body)
-    if not body or (not complete and sum(len(row) == width and any(row) for row in rows) < 2):
-        return None
-    sample = _below_titles([row for row in body if len(row) == width])
+    width = usual_width(body)
+    sample = [row for row in body if len(row) == width]
+    sample = sample[len(sample) // 2 :][-SAMPLE_ROWS:]  # below any titles
     valued = [n for n, column in enumerate(zip(*sample, strict=True)) if _holds_values(column)]
-    data = [at for at, row in enumerate(rows) if len(row) == width and _is_data(row, valued)]
-    if not data:
+    last_text = max((at for at, row in enumerate(rows) if _is_text(row)), default=0)
+    # Above the header, a word before values labels a setting, unless the rows have words there.
+    titles = [] if any(is_word(row[0]) for row in sample) else rows[:last_text]
+    labels = [row[0] for row in titles if is_word(row[0]) and row in body]
+    data = [at for at, row in enumerate(rows) if len(row) == width and row[0] not in labels]
+    data = [at for at in data if _is_data(rows[at], valued)]
+    if not data or (not complete and sum(len(row) == width for row in rows) < 2):
         return None
-    start = data[0]
-    first = rows[start]
-    above = {at: row for at, row in enumerate(rows[:start]) if any(row) and not _is_bad(row)}
-    fullest = max(above, key=lambda at: sum(map(is_word, above[at])), default=start)
-    if before and _is_stray(rows[fullest], before, width, valued):
-        known = map(fold, before.header)
-        if not all(fold(name) in known for name in rows[fullest] if name):  # and in that order
-            raise _misfit(line + records["start"][fullest], rows[fullest], width)
-        return Delimited(separator, before.header, records[: fullest + 1], width, before.row_names)
-    # The rows may end in a separator that the header lacks.
-    fitting = [at for at, r in above.items() if _fits(r, width) or valued[-1] < len(r) == width - 1]
-    fitting = [at for at in fitting if not _is_data(rows[at], valued)]
-    noted = max((at for at in fitting if any(rows[at][width:])), default=-1)
-    headers = {at: [*rows[at], ""][:width] for at in fitting if at >= noted}
     counting = [str(n) for n in range(width)]  # as pandas heads the columns of an array
-    if headers:
-        header = best_header(list(headers.values()))
-        names = (at for at, row in headers.items() if row == header or not any(map(is_value, row)))
-        start = max(names) + 1
-        header = above[noted] if header == headers.get(noted) else header
-    elif len(data) > 1 and "1" in first and first in (counting, ["", *counting[:-1]]):
-        header = first
-        start += 1
-    elif not above or any(map(is_value, header := above[max(above)])):
-        header = [""] * width
-    elif len(header) != width - 1 or not _has_row_names(header, sample, records["text"][start]):
-        raise _misfit(line + records["start"][max(above)], header, width)
+    if data[1:] and "1" in rows[0] and rows[0] in (counting, ["", *counting[:-1]]):
+        del data[0]
+    above = [row for row in rows[: data[0]] if row in body or _is_text(row)]
+    # The rows may end in a separator that the header lacks.
+    fitting = [row for row in above if fits(row, width) or valued[-1] < len(row) == width - 1]
+    header = _best_header(fitting) if fitting else next(filter(_is_text, above[-1:]), [])
+    named = [header, *filter(_is_text, fitting)]
+    ends = [at + 1 for at in range(data[0]) if rows[at] in named]
+    heading = records[: max(ends, default=data[0])]
+    if before and before.outnames(header, width, valued[-1]):
+        known = map(fold, before.header)
+        if all(fold(name) in known for name in header if name):  # and in that order
+            return replace(before, heading=heading)
+        raise _misfit(heading, header, width)
+    if header and not fitting:
+        if len(header) != width - 1 or not _has_row_names(header, sample, records["text"][data[0]]):
+            raise _misfit(heading, header, width)
+        header = ["", *header]
+    header = header if any(header[width:]) else (header + [""] * width)[:width]
     # One row with a note does not show that all have that cell.
-    notes = (n for n, name in enumerate(header[:width]) if NOTE_NAME.search(name))
-    rare = (n for n in notes if n > valued[-1] and sum(bool(row[n]) for row in sample) < 2)
-    return Delimited(separator, header, records[:start], next(rare, width), len(header) < width)
+    notes = (n for n in range(valued[-1] + 1, width) if NOTE_NAME.search(header[n]))
+    least = next((n for n in notes if sum(bool(row[n]) for row in sample) < 2), width)
+    labels = [row[0] for row in rows[: len(heading)] if row[0] in labels and row[0] != header[0]]
+    return Layout(heading, [name.replace("\n", " ") for name in header], least, valued[-1], labels)
 
 
-def _is_stray(row: Row, before: Delimited, width: int, valued: list[int]) -> bool:
-    """Whether the rows keep their cells below a line that has too few names for them."""
-    no_sensor = ("", *before.header[before.width :])
-    is_short = len(row) < width or any(row[n] in no_sensor for n in valued if n)
-    has_fewer = sum(map(bool, row)) < sum(map(bool, before.header))
-    return before.width <= width <= len(before.names) and is_short and has_fewer
+def usual_width(rows: list[Row]) -> int:
+    return mode(map(len, reversed(rows))) if rows else 0
 
 
-def _misfit(line: int, header: Row, width: int) -> InputError:
-    return InputError(
-        f"Line {line} names {plural(sum(map(bool, header)), 'column')}, but the rows below have "
-        f"{plural(width, 'cell')}. Mend the header; or, if the cells have decimal commas, quote "
-        "them or part them with semicolons."
-    )
-
-
-def _first_section(lines: list[str]) -> list[str]:
-    """Cut the lines where words follow rows of numbers: a second header may start there."""
-    words = set()
-    run = 0
-    quotes = 0
-    for at, line in enumerate(lines):
-        word = "" if quotes % 2 else re.sub(r"^\W*(\w*).*", r"\1", line)
-        quotes += line.count('"')
-        if word[:1].isdigit():
-            run += 1
-        elif word and (run >= SECTION_ROWS or (run and word in words)):
-            return lines[:at]
-        elif word:
-            words.add(word)
-            run = 0
-    return lines
-
-
-def _has_row_names(header: Row, sample: list[Row], line: str) -> bool:
-    """R leaves their column out of the header. A decimal comma makes one more cell, too."""
-    names = [row[0] for row in sample]
-    if len(set(names)) < len(names) or any(re.fullmatch(r"-?\d+[.,]\d+", n) for n in names):
-        return False
-    timed = TIME_NAME.search(header[0]) and is_date(names[0])
-    return not timed and (line[0] == '"' or "." in line or line.count(",") != len(header))
-
-
-def _find_separator(text: str) -> str:
-    """Take the separator that lays bare the most values. Spaces must also fit more lines."""
-    values = {}
-    fitted = {}
-    for separator in (*SEPARATORS, *SPACED):
-        rows = list(filter(any, split(text, separator)["cells"].to_list()))
-        sample = _below_titles(rows)
-        width = _usual_width(sample)
-        cells = (cell for row in sample for cell in row[:SAMPLE_COLUMNS])
-        values[separator] = sum(map(is_value, cells)) if width > 1 else 0
-        fitted[separator] = sum(_fits(row, width) for row in rows if width > 1)
-    mark = max(SEPARATORS, key=lambda mark: (values[mark], fitted[mark]))
-    spaces = max(SPACED, key=fitted.__getitem__)
-    if values[spaces] >= values[mark] and fitted[spaces] > fitted[mark]:
-        return spaces
-    return mark if fitted[mark] else ","
-
-
-def _fits(row: Row, width: int) -> bool:
+def fits(row: Row, width: int) -> bool:
     """A line may end in a separator, and a header in notes that the rows leave out."""
     return len(row) >= width and (row[width:] in ([], [""]) or bool(NOTE_NAME.search(row[width])))
 
 
-def _usual_width(rows: list[Row]) -> int:
-    return Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
+@lru_cache(maxsize=4096)
+def is_value(cell: str) -> bool:
+    with_unit = re.match(QUANTITY, cell) and re.search(r"[\s.,%°]", cell)  # 5V may be a name
+    clock = CLOCK.match(re.sub(r"^[\d ./-]+ ", "", cell))
+    return bool(is_number(cell) or with_unit or clock or as_date(cell))
 
 
-def _below_titles(rows: list[Row]) -> list[Row]:
-    return rows[len(rows) // 2 :][-SAMPLE_ROWS:]
+def is_word(cell: str) -> bool:
+    return bool(cell) and not is_value(cell) and not re.match(NO_READING, cell)
+
+
+def _is_text(row: Row) -> bool:
+    """Whether a line has no values, and is no row of `Bad` readings either."""
+    has_letters = any(map(str.isalpha, "".join(row)))
+    return not any(map(is_value, row)) and (any(map(is_word, row)) or not has_letters)
 
 
 def _holds_values(cells: Sequence[str]) -> bool:
@@ -145,10 +150,56 @@ def _holds_values(cells: Sequence[str]) -> bool:
 
 
 def _is_data(row: Row, valued: list[int]) -> bool:
-    cells = [row[n] for n in valued[:SAMPLE_COLUMNS]]
     # A header may name its sensors by number, but hardly its first column.
+    cells = [row[n] for n in valued[:SAMPLE_COLUMNS] if row[n]]
     return _holds_values(cells) and not is_word(cells[0])
 
 
-def _is_bad(row: Row) -> bool:
-    return any(map(str.isalpha, "".join(row))) and not any(map(is_word, row))
+def _misfit(heading: pl.DataFrame, header: Row, width: int) -> InputError:
+    return InputError(
+        f"Line {heading['line'][-1]} names {plural(sum(map(bool, header)), 'column')}, but the "
+        f"rows below have {plural(width, 'cell')}. Mend the header; or, if the cells have decimal "
+        "commas, quote them or part them with semicolons."
+    )
+
+
+def first_section(rows: list[Row]) -> list[Row]:
+    """Cut the rows where a word follows values: a second header may start there."""
+    firsts = [next(filter(None, row), "") for row in rows]
+    run = 0
+    for at, first in enumerate(firsts):
+        if is_word(first) and (run >= SECTION_ROWS or (run and first in firsts[:at])):
+            return rows[:at]
+        run = 0 if is_word(first) else run + is_value(first)
+    return rows
+
+
+def _has_row_names(header: Row, sample: list[Row], line: str) -> bool:
+    """R leaves their column out of the header. A decimal comma makes one more cell, too."""
+    names = {row[0] for row in sample if not re.fullmatch(r"-?\d+[.,]\d+", row[0])}
+    timed = TIME_NAME.search(header[0]) and as_date(sample[0][0])
+    no_commas = line[0] == '"' or "." in line or line.count(",") != len(header)
+    return len(names) == len(sample) and no_commas and not timed
+
+
+def _best_header(rows: list[Row]) -> Row:
+    """Return the line, or two joined, with the most names: titles, groups and units have fewer."""
+
+    def merit(row: Row) -> tuple[int, ...]:
+        distinct = {cell for cell in row if cell and cell[0] not in "[("}
+        timed = any(re.search("(?i)time|date", cell) for cell in row)
+        units = sum(bool(COMMON_UNIT.search(cell)) for cell in row)
+        return len(distinct), sum(map(is_word, distinct)), row in rows, timed, -units
+
+    groups = [pair for pair in pairwise(rows) if sum(map(bool, pair[0])) > 1 and _is_text(pair[0])]
+    return max([*reversed(rows), *starmap(_join, groups)], key=merit)
+
+
+def _join(upper: Row, lower: Row) -> Row:
+    """Put the name of its group, which merged cells give only once, before a name that repeats."""
+    groups: Iterator[str] = accumulate(upper, lambda last, cell: cell or last)
+    counts = Counter(lower)
+    return [
+        f"{group} {name}" if name and counts[name] > 1 else name or above
+        for group, above, name in zip(groups, upper, lower, strict=False)
+    ]

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import pairwise
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -13,9 +12,9 @@ import polars as pl
 
 from onlinesvdd._core.compiler.jit import entry
 from onlinesvdd.cli.console import InputError, listing
-from onlinesvdd.cli.reading import source
+from onlinesvdd.cli.reading import formats
 from onlinesvdd.cli.reading.block import KEY, LINE, OFFSET, TAG, TIME, Block
-from onlinesvdd.cli.reading.names import fold
+from onlinesvdd.cli.reading.names import Spellings
 from onlinesvdd.cli.reading.order import Order
 from onlinesvdd.cli.reading.roles import Roles
 
@@ -29,9 +28,8 @@ SPOOL_BYTES = 16 << 20  # a smaller table is sorted in memory
 PIECE_LINES = 8192  # what is read back at once
 BATCH_PIECES = 64  # sorted at once: about half a million lines
 FEWEST_ROWS = 100  # of a block, since each column has a cost of its own
-VALUE = " value"
-SEEN = " seen"  # when a line came: by its own time in a file, by the host's on a live feed
-RANK = " rank"
+VALUE = "\nvalue"
+SEEN = "\nseen"  # when a line came: by its own time in a file, by the host's on a live feed
 
 
 class Spool:
@@ -64,13 +62,11 @@ class Spool:
 class Pivot:
     """Gathers lines into rows. The readings stay as written, to be read as a wide table's are."""
 
-    def __init__(self, roles: Roles, live: bool) -> None:
+    def __init__(self, roles: Roles, unused: set[str]) -> None:
         self.roles = roles
-        self.live = live
-        self._several = len(roles.inputs.paths) > 1
-        self.tags: dict[str, int] = {}
-        self._by_fold: dict[str, int] = {}
-        self._usual: dict[int, int] = {}  # the tag that each spelling stands for
+        self.unused = unused  # columns that need not be decoded
+        self.tags: list[str] = []
+        self._spellings = Spellings()
         self._waiting = pl.DataFrame()  # the lines of rows that may not be whole yet
         self._n_lines = 0
         self._n_clashes = 0
@@ -84,7 +80,7 @@ class Pivot:
             for block in blocks:
                 yield Block(skipped=block.skipped, done=block.done / 2)
                 now = time.monotonic()
-                if block and self.live:
+                if block and self.roles.live:
                     pouring = len(block) >= DUMP_RUN * len(block.frame[TAG].rle())
                     deadline = min(deadline, now + DUMP_SECONDS * pouring)
                     pause = now + WAIT_SECONDS
@@ -104,118 +100,100 @@ class Pivot:
     def _narrow(self, block: Block) -> pl.DataFrame:
         """Return the lines of the wanted tags, with a number for the tag."""
         roles = self.roles
-        kept = roles.kept.values()
-        for tag in block.frame[TAG].unique(maintain_order=True):
-            if tag not in self.tags and (not roles.why_unused(tag) or roles.among(tag, kept)):
-                self.tags[tag] = len(self.tags)
+        tags = block.frame[TAG].unique(maintain_order=True)
+        for tag in tags.filter(~tags.is_in(self.tags)):
+            if not roles.why_unused(tag) or roles.among(tag, roles.kept):
+                self.tags.append(tag)
             if len(self.tags) > MOST_SENSORS:
                 raise InputError(f"There are over {MOST_SENSORS:,} tags. Give --columns or --key.")
-        self._spare = roles.spare(block)
+        self.unused.update(roles.spare(block))
         return block.frame.select(
-            *(name for name in (TIME, OFFSET, KEY, *kept) if name in block.frame),
-            pl.col(TAG).cast(pl.Enum(list(self.tags)), strict=False).to_physical().cast(pl.Int32),
+            *(name for name in (TIME, OFFSET, KEY, *roles.kept) if name in block.frame),
+            pl.col(TAG).cast(pl.Enum(self.tags), strict=False).to_physical().cast(pl.Int32),
             block.column(str(roles.value)).alias(VALUE),
             pl.Series(LINE, block.lines),
         ).drop_nulls(TAG)
 
     def _sorted_rows(self, spool: Spool) -> Iterator[Block]:
         for lines, end, done in spool.drain():
-            stamped = lines.with_columns(lines[TIME].alias(SEEN))
-            for block in self._rows([stamped], end - ROW_SECONDS):
-                yield replace(block, done=(1 + done) / 2)
+            lines = lines.with_columns(lines[TIME].alias(SEEN))
+            for block in self._rows([lines], end - ROW_SECONDS):
+                block.done = (1 + done) / 2
+                yield block
 
     def _rows(self, new: list[pl.DataFrame], horizon: float) -> Iterator[Block]:
         """Yield whole rows. The last of each key waits, if it was first seen after `horizon`."""
         lines = pl.concat([self._waiting, *new], how="diagonal_relaxed", rechunk=True)
         if lines.is_empty():
             return
-        lines, heads, keys = self._gather(lines)
-        last = heads == heads[np.searchsorted(keys, keys, "right") - 1]
-        waits = last & (lines[SEEN].to_numpy()[heads] > horizon)
+        lines, rows, keys = self._gather(lines)
+        heads = rows.searchsorted(rows)  # the first line of each one's row
+        is_last = rows == rows[keys.searchsorted(keys, "right") - 1]
+        waits = is_last & (lines[SEEN].to_numpy()[heads] > horizon)
         self._waiting = lines.filter(waits)
         ready = np.flatnonzero(~waits)
-        if KEY in lines:  # the keys' rows take turns, as in a wide table
-            ready = ready[np.argsort(lines[TIME].to_numpy()[heads[ready]], kind="stable")]
-        self._n_lines += len(ready)
-        # With one file and no other column, the times are merely coarse.
-        if self._n_clashes > max(self._n_lines / 4, CLASHES) and (self._spare or self._several):
-            otherwise = f" If it is all one machine, --ignore {listing(self._spare)}."
-            raise InputError(
-                "A tag keeps having several readings at one time. Read each machine apart, or give "
-                f"--key for the column that names it.{otherwise * bool(self._spare)}"
-            )
-        if len(ready):
-            yield from self._spread(lines, heads, ready)
-
-    def _spread(self, lines: pl.DataFrame, heads: np.ndarray, ready: np.ndarray) -> Iterator[Block]:
-        """Yield the rows of the `ready` lines in blocks, with a column for each tag."""
-        names = list(self.tags)
-        tags = lines[TAG].to_numpy()
-        values = lines[VALUE].extend_constant(None, 1)
+        # The keys' rows take turns, as in a wide table.
+        ready = ready[np.argsort(lines[TIME].to_numpy()[heads[ready]], kind="stable")]
         starts = np.flatnonzero(ready == heads[ready])
-        size = max(source.BLOCK_CELLS // len(names), FEWEST_ROWS)
-        for at in np.split(ready, starts[size::size]):
-            opens = at == heads[at]
-            grid = np.full((len(names), opens.sum()), len(lines))  # the null that ends `values`
-            grid[tags[at], opens.cumsum() - 1] = at
-            present = self._join_spellings(grid, len(lines))
-            rows = lines.drop(TAG, VALUE, SEEN)[at[opens]]
-            rows = rows.with_columns(values.gather(grid[n]).alias(names[n]) for n in present)
-            yield Block(rows.drop(LINE), rows[LINE].to_numpy(), fixed_columns=False)
+        size = max(formats.BLOCK_CELLS // len(self.tags), FEWEST_ROWS)
+        for part in np.split(ready, starts[size::size]) if len(ready) else ():
+            yield self._spread(lines[part], part == heads[part])
 
-    def _join_spellings(self, grid: np.ndarray, none: int) -> list[int]:
-        """Take `Flow` for the commoner `flow`, unless one row has both. Return the tags left."""
-        names = list(self.tags)
-        counts = (grid != none).sum(axis=1)
-        for tag in sorted(np.flatnonzero(counts).tolist(), key=lambda tag: -counts[tag]):
-            if tag not in self._usual:
-                self._usual[tag] = self._by_fold.setdefault(fold(names[tag]).rstrip("."), tag)
-            usual = self._usual[tag]
-            if usual != tag and (np.maximum(grid[usual], grid[tag]) != none).any():
-                self._usual[tag] = tag
-            elif usual != tag:
-                grid[usual] = np.minimum(grid[usual], grid[tag])
-        return sorted({self._usual[tag] for tag in np.flatnonzero(counts).tolist()})
+    def _spread(self, lines: pl.DataFrame, opens: np.ndarray) -> Block:
+        """Return a row for each line that `opens` one, with a column for each tag."""
+        values = lines[VALUE].extend_constant(None, 1)
+        grid = np.full((len(self.tags), opens.sum()), len(lines))  # the null that ends `values`
+        grid[lines[TAG].to_numpy(), opens.cumsum() - 1] = np.arange(len(lines))
+        columns = (values.gather(grid[n]).alias(self.tags[n]) for n in lines[TAG].unique().sort())
+        rows = lines.drop(TAG, VALUE, SEEN).filter(opens).with_columns(columns)
+        block = Block(rows.drop(LINE), rows[LINE].to_numpy(), fixed_columns=False)
+        self._spellings.join(block)
+        return block
 
     def _gather(self, lines: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
-        """Sort the lines into rows. Return them, the first line of each one's row, and its key."""
+        """Sort the lines into rows. Return them, and the numbers of each one's row and key."""
+        several = len(self.roles.inputs.paths) > 1
         moment = [name for name in (KEY, TIME) if name in lines]
         lines = lines.sort(moment, maintain_order=True)
-        keys = lines[KEY].rle_id().to_numpy() if KEY in lines else np.zeros(len(lines))
-        keys = keys.astype(np.int64)
-        heads, clash = _find_heads(keys, *(lines[n].to_numpy(writable=True) for n in (TIME, TAG)))
-        if clash and RANK not in lines:
-            if self.live or self._several:  # these may repeat themselves
-                lines = lines.unique([*moment, TAG, VALUE], keep="first", maintain_order=True)
-            # The second reading of a tag at one time goes with the other tags' second.
-            ranked = lines.with_columns(pl.int_range(pl.len()).over(*moment, TAG).alias(RANK))
-            self._n_clashes += int((ranked[RANK] > 0).sum())
-            lines, heads, keys = self._gather(ranked.sort(RANK, maintain_order=True))
-        return lines.drop(RANK, strict=False), heads, keys
+        if self.roles.live or several:  # these may repeat themselves
+            lines = lines.unique([*moment, TAG, VALUE], keep="first", maintain_order=True)
+        keys = np.array(lines[KEY].rle_id() if KEY in lines else np.zeros(len(lines)), np.int64)
+        arrays = (lines[name].to_numpy(writable=True) for name in (TIME, TAG))
+        rows, n_clashes = _number_rows(keys, *arrays)
+        self._n_lines += len(lines) - len(self._waiting)
+        self._n_clashes += n_clashes
+        # With one file and no other column, the times are merely coarse.
+        if self._n_clashes > max(self._n_lines / 4, CLASHES) and (self.unused or several):
+            otherwise = f" If it is all one machine, --ignore {listing(sorted(self.unused))}."
+            raise InputError(
+                "A tag keeps having several readings at one time. Read each machine apart, or give "
+                f"--key for the column that names it.{otherwise * bool(self.unused)}"
+            )
+        return (lines[rows.argsort(kind="stable")] if n_clashes else lines), np.sort(rows), keys
 
 
 @entry
-def _find_heads(keys: np.ndarray, times: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Return the first line of each line's row, and whether a tag comes twice at one time.
+def _number_rows(keys: np.ndarray, times: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the row of each line, and how many lines clash with one of their tag and time.
 
-    The lines of one time join the row before, if it is recent and has none of their tags.
+    The lines of one time join the row before, if it is recent and has none of their tags. The
+    second reading of a tag at one time goes with the other tags' second.
     """
-    heads = np.empty(len(tags), np.int64)
-    latest = np.full(MOST_SENSORS, -1)  # the last line of each tag
-    head = 0
-    moment = 0  # the first line of this time in the row
-    clash = False
-    for line in range(len(tags)):
-        if times[line] != times[moment]:
-            moment = line
-        if keys[line] != keys[head] or times[line] - times[head] >= ROW_SECONDS:
-            head = moment = line
-        elif latest[tags[line]] >= moment:
-            head = moment = line
-            clash = True
-        elif latest[tags[line]] >= head:
-            head = moment
-            heads[head:line] = head
-        heads[line] = head
-        latest[tags[line]] = line
-    return heads, clash
+    rows = np.empty(len(tags), np.int64)
+    latest = np.full(MOST_SENSORS, -1)  # the last row of each tag
+    row = -1
+    head = start = n_clashes = 0  # the first lines of the row and of this time
+    for end in range(1, len(tags) + 1):
+        if end < len(tags) and times[end] == times[start] and keys[end] == keys[start]:
+            continue
+        is_new = keys[start] != keys[head] or times[start] - times[head] >= ROW_SECONDS
+        for line in range(start, end):
+            is_new |= latest[tags[line]] == row
+        head = start if is_new else head
+        first = row = row + is_new
+        for line in range(start, end):
+            rows[line] = latest[tags[line]] = max(first, latest[tags[line]] + 1)
+            n_clashes += rows[line] > first
+            row = max(row, rows[line])
+        start = end
+    return rows, n_clashes

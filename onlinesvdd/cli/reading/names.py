@@ -1,9 +1,13 @@
-"""The names of columns: what they suggest, and how those in options are matched to them."""
+"""The names of columns: what they suggest, and how their spellings are matched."""
 
 import re
 import unicodedata
+from dataclasses import dataclass, field
+
+import polars as pl
 
 from onlinesvdd.cli.console import InputError, listing
+from onlinesvdd.cli.reading.block import Block
 
 TIME_NAME = re.compile(
     r"(?i)(?:^|\.)[\W_]*(?:date|time|date.?time|time.?stamp|ts|tst|epoch|unix|elapsed|seconds"
@@ -11,10 +15,6 @@ TIME_NAME = re.compile(
     r"(?:[\W_]+(s|sec|seconds|ms|us|ns|min|h))?\W*$"
 )
 TIME_HINT = re.compile(r"time|date|stamp|epoch|(\b|_)(ts|at)$|^column 1$", re.IGNORECASE)
-NOTE_NAME = re.compile(  # a column that a logger writes only when there is something to say
-    r"(?i)(\b|_)(comment|note|remark|annotation|message|event|marker|flag|alarm|error"
-    r"|started|stopped|(at|de)tached|connected|button|(bad|good|low) battery|end of file)s?(\b|_)"
-)
 
 
 def fold(name: str) -> str:
@@ -22,21 +22,35 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def split_names(text: str | None, columns: list[str]) -> list[str]:
-    """Split a list of names at its commas, but for those inside a column's name."""
-    parts = (text or "").split(",")
-    known = set(map(fold, columns))
-    names = []
-    while parts:
-        longest = (n for n in range(len(parts), 1, -1) if fold(",".join(parts[:n])) in known)
-        count = next(longest, 1)
-        names.append(",".join(parts[:count]))
-        parts = parts[count:]
-    return [name for name in names if name.strip()]
+def find_column(name: str, columns: list[str], option: str = "") -> str:
+    """Return the column that a name means. If none, refuse the `option`, or return the name."""
+    alike = [column for column in columns if fold(column) == fold(name)]
+    if option and not alike:
+        raise InputError(f"{option}: there is no column {name!r}. Found: {listing(columns)}.")
+    return alike[0] if alike and name.strip() not in alike else name.strip()
 
 
-def find_column(name: str, columns: list[str], option: str) -> str:
-    for column in sorted(columns, key=lambda column: column != name.strip()):
-        if fold(column) == fold(name):
-            return column
-    raise InputError(f"{option}: there is no column {name!r}. Found: {listing(columns)}.")
+def find_columns(text: str | None, columns: list[str], option: str = "") -> list[str]:
+    """Find each of a list of names, split at its commas but for those inside a column's name."""
+    whole = sorted((re.escape(name.strip()) for name in columns if "," in name), reverse=True)
+    names = re.findall(rf"(?i)\s*({'|'.join([*whole, '[^,]*'])})\s*(?:,|$)", text or "")
+    return [find_column(name, columns, option) for name in names if name]
+
+
+@dataclass
+class Spellings:
+    """Takes `Flow` for the `flow` that came first, unless one header or one row has both."""
+
+    first: dict[str, str] = field(default_factory=dict)
+    apart: set[str] = field(default_factory=set)
+
+    def join(self, block: Block) -> None:
+        new = (column for column in block.frame if column.name not in self.apart)
+        for column in sorted(new, key=pl.Series.null_count):
+            name = self.first.setdefault(fold(column.name).rstrip("."), column.name)
+            usual = block.column(name)
+            in_header = name == column.name or (block.fixed_columns and name in block.frame)
+            if in_header or (usual.is_not_null() & column.is_not_null()).any():
+                self.apart.add(column.name)
+            else:
+                block.frame = block.frame.drop(column.name).with_columns(pl.coalesce(usual, column))

@@ -6,7 +6,7 @@ import polars as pl
 
 from onlinesvdd.cli.console import InputError
 from onlinesvdd.cli.reading.block import KEY, LINE, TAG, TIME, Block, as_text, mostly
-from onlinesvdd.cli.reading.headers import is_value
+from onlinesvdd.cli.reading.layout import is_value
 
 OPENING_ROWS = 5000  # in which rows that take turns must show themselves
 RECENT_ROWS = 1000  # that are looked at again with the next block
@@ -24,10 +24,12 @@ def advise(name: str) -> str:
 
 
 class Order:
-    """Watches one file or feed."""
-
     def __init__(self, live: bool) -> None:
         self.live = live
+        self._openings: dict[str | None, tuple[float, set[str]]] = {}  # of a key's last file
+        self.start_file()
+
+    def start_file(self) -> None:
         self._recent = pl.DataFrame()
         self._n_rows = 0
 
@@ -37,6 +39,7 @@ class Order:
             return  # a feed that has run for a while is not ended by a clock that is set back
         if not self._n_rows:
             self._first = block.frame[TIME].head(3).median()
+            self._check_opening(block)
         self._n_rows += len(block)
         spare = [name for name in spare if not block.frame[name].dtype.is_float()][:SPARE_COLUMNS]
         new = block.frame.select(TIME, *spare, pl.Series(LINE, block.lines), block.column(KEY))
@@ -47,13 +50,8 @@ class Order:
         step = time.diff().set(rows[KEY].ne_missing(rows[KEY].shift()), None)
         if opening and (step < 0).sum() > max(4 * (step > 0).sum(), RUN):
             raise InputError("Time runs backwards. Sort the rows oldest first.")
-        repeating = (step <= 0).sum() > max(REPEATS, len(rows) / 20)
-        if (
-            opening
-            and repeating
-            and TAG not in spare
-            and (name := _divider(rows, spare, step <= 0))
-        ):
+        repeating = (step <= 0).sum() > max(REPEATS, len(rows) / 20) and TAG not in spare
+        if opening and repeating and (name := _divider(rows, spare, step <= 0)):
             raise InputError(f"The times keep repeating. {advise(name)}")
         if not (step < 0).any():
             return
@@ -68,6 +66,18 @@ class Order:
             raise InputError(
                 f"The times start over at line {rows[LINE].filter(restarts)[0]}. {advice}"
             )
+
+    def _check_opening(self, block: Block) -> None:
+        """A file may overlap the one before, and even start with the very same row."""
+        key = block.column(KEY)[0]
+        row = set(map(str, block.frame.row(0)))
+        last_start, last_row = self._openings.get(key, (0, row))
+        if block.frame[TIME][0] <= last_start and row != last_row:
+            raise InputError(
+                "it starts no later than the file before. Give the files oldest first, and those "
+                "of other machines apart or with --key."
+            )
+        self._openings[key] = (block.frame[TIME][0], row)
 
 
 def _divider(rows: pl.DataFrame, spare: list[str], stalls: pl.Series) -> str | None:

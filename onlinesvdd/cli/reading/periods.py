@@ -8,7 +8,7 @@ from onlinesvdd.cli.clock import Clock
 from onlinesvdd.cli.console import InputError
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.block import Block, as_text, mostly
-from onlinesvdd.cli.reading.names import find_column, fold
+from onlinesvdd.cli.reading.names import find_column
 from onlinesvdd.cli.reading.source import Source
 from onlinesvdd.cli.reading.table import Table
 from onlinesvdd.cli.reading.times import Times
@@ -21,12 +21,11 @@ def read_periods(path: Path, table: Table) -> list[Period]:
     periods: list[Period] = []
     inputs = Inputs((path,), encoding=table.roles.inputs.encoding)
     try:
-        for block in Source(path, inputs, lambda: False).blocks():
+        for block in Source(path, inputs, lambda: False, set()).blocks():
             for line, reason in block.skipped:
                 raise InputError(f"Line {line}: {reason}.")
-            name = next((name for name in block.frame.columns if fold(name) == "key"), "key")
             edges = (_read_edge(block, word, table) if block else [] for word in ("start", "end"))
-            keys = as_text(block.column(name))
+            keys = as_text(block.column(find_column("key", block.frame.columns)))
             for line, start, end, key in zip(block.lines, *edges, keys, strict=True):
                 if not start <= end:
                     raise InputError(f"Line {line} needs a start, and an end that is no earlier.")
@@ -44,6 +43,8 @@ def _read_edge(block: Block, word: str, table: Table) -> list[float]:
         inputs = replace(inputs, time_format=None)
     time = Times(inputs, table.roles.numbers, table.date_order)
     time.adopt(block, [name], [block])
-    if time.clock != (Clock.SECONDS if table.clock is Clock.ROWS else table.clock):
-        raise InputError(f"it has {time.clock.meaning}, and the log {table.clock.meaning}.")
+    if time.spelling.clock != (Clock.SECONDS if table.clock is Clock.ROWS else table.clock):
+        raise InputError(
+            f"it has {time.spelling.clock.meaning}, and the log {table.clock.meaning}."
+        )
     return time.seconds(time.cells(block), block.lines).tolist()

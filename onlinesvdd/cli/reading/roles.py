@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 
-import polars as pl
+import numpy as np
 
 from onlinesvdd.cli.console import InputError, listing
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.block import KEY, OFFSET, TAG, TIME, Block, as_text, mostly
-from onlinesvdd.cli.reading.names import TIME_NAME, find_column, fold, split_names
+from onlinesvdd.cli.reading.names import TIME_NAME, Spellings, find_column, find_columns, fold
 from onlinesvdd.cli.reading.numbers import NumberReader, is_number
 from onlinesvdd.cli.reading.times import Times
 
@@ -16,6 +16,7 @@ COUNTER = re.compile(r"(?i)(#|id|index|row|record|seq|no\.?|table|unnamed: 0|__i
 VALUE_NAME = re.compile(r"(?i)(.*\.)?_?(value|val|reading)$")
 TOTALS = r"(?i)^((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$"
 TAKEN = "another role"
+STRAY_LINES = 5
 
 
 class Roles:
@@ -23,66 +24,36 @@ class Roles:
 
     def __init__(self, inputs: Inputs, live: bool, date_order: str | None) -> None:
         self.inputs = inputs
+        self.live = live
         self.numbers = NumberReader(inputs.decimal, live)
         self.time = Times(inputs, self.numbers, date_order)
         self.names: list[str] = []  # of the first rows
-        self.left_out: set[str] = set()  # for good, once the first rows are read
-        self._counters: set[str] = set()  # other times
+        self.header: list[str] = []  # of the latest rows, and none at the start of a file
+        self._counters: list[str] = []  # other times
+        self._spellings = Spellings()
 
-    def settle(self, block: Block, ahead: Iterable[Block]) -> None:
-        """Take on the first header, or the time of a later one. `ahead` may settle its dates."""
-        if self.names:
-            if self.time.names:
-                self._find_time(block, [block])
-            return
-        inputs = self.inputs
-        names = self.names = block.frame.columns
-        self.key = inputs.key and find_column(inputs.key, names, "--key")
-        self.tag = inputs.tag and find_column(inputs.tag, names, "--tag")
-        self.value = inputs.value and find_column(inputs.value, names, "--value")
-        # A name may yet turn up as a tag, in another message or in another file.
-        self._open = not block.fixed_columns or self.tag or len(inputs.paths) > 1
-        self.chosen = [self._find(name, "--columns") for name in split_names(inputs.columns, names)]
-        self.ignored = [self._find(name, "--ignore") for name in split_names(inputs.ignore, names)]
-        self.kept = {name: self._find(name, "--context or --label") for name in inputs.keep}
-        self.numbers.observe(block.frame.drop(filter(None, [self.key, self.tag])))
-        self._find_time(block, ahead)
-        self._counters = {
-            name
-            for name, kind in block.frame.schema.items()
-            if kind.is_temporal() or self.time.is_counted(block, name)
-        }
-        if self.tag and not self.value:
-            spare = [name for name in self.spare(block) if not COUNTER.match(name)]
-            numeric = [name for name in spare if mostly(is_number, block.frame[name])]
-            found = list(filter(VALUE_NAME.match, spare)) or numeric or spare
-            if len(found) != 1:
-                raise InputError(f"Give --value, the column with the readings: {listing(spare)}.")
-            self.value = found[0]
-
-    def _find(self, name: str, option: str) -> str:
-        lost = option == "--ignore" and fold(name) in map(fold, self.inputs.known)
-        if (self._open or lost) and fold(name) not in map(fold, self.names):
-            return name.strip()
-        return find_column(name, self.names, option)
-
-    def _find_time(self, block: Block, ahead: Iterable[Block]) -> None:
-        time = self.time
-        line = block.lines[0]
-        columns = block.frame.columns
-        names = [find_column(n, columns, "--time") for n in split_names(self.inputs.time, columns)]
-        if len(names) > 2:
-            raise InputError("--time takes one column, or a date and a time of day.")
-        if not names and set(time.names) <= set(columns):
-            names = time.names
-        earlier = time.names and time.clock
-        if names := names or time.find(block, self.spare(block)):
-            time.adopt(block, names, ahead)
-        elif earlier or self.tag or self.inputs.time_format:
-            raise InputError(f"Line {line}: no time is found in {listing(columns)}. Give --time.")
-        if earlier and earlier != time.clock:
-            change = f"from {earlier.meaning} to {time.clock.meaning}"
-            raise InputError(f"Line {line}: the times change {change}.")
+    def stamp(self, block: Block, ahead: Iterable[Block]) -> None:
+        """Add the time, key and tag, and skip rows that lack one. `ahead` may settle dates."""
+        if self.live and not (self.names or block.fixed_columns) and self._is_greeting(block):
+            return block.skip(np.ones(len(block), bool), "it is no reading")
+        self._spellings.join(block)
+        if is_first := not self.names:
+            self._read_options(block)
+        self.numbers.observe(block, but=[self.key, self.tag])
+        is_new = not self.header or (block.fixed_columns and self.header != block.frame.columns)
+        if is_first or (is_new and self.time.names):
+            self._find_time(block, ahead if is_first else [block])
+        self.header = block.frame.columns
+        if is_first:
+            self._find_others(block)
+        if block.fixed_columns and not self.key:
+            self._skip_totals(block)
+        if self.time.names and block:
+            self.time.stamp(block)
+        for name, role in ((self.key, KEY), (self.tag, TAG)):
+            if name:
+                block.frame = block.frame.hstack([as_text(block.column(name)).alias(role)])
+                block.skip(block.frame[role].is_null(), f"it has no {name}")
 
     def among(self, name: str, found: Iterable[str]) -> bool:
         """A header may have both `P` and `p`. A name that comes later matches in any case."""
@@ -90,8 +61,8 @@ class Roles:
 
     def why_unused(self, name: str) -> str | None:
         """Return why a column cannot be a sensor, or None if it can."""
-        taken = (self.key, TIME, OFFSET, KEY, *self.time.names)
-        if name in taken or self.among(name, self.kept.values()):
+        taken = (self.key, TIME, OFFSET, KEY, TAG, *self.time.names)
+        if name in taken or self.among(name, self.kept):
             return TAKEN
         if self.among(name, self.ignored):
             return "ignored"
@@ -102,31 +73,66 @@ class Roles:
 
     def spare(self, block: Block) -> list[str]:
         """Return the columns that have no role, and might tell one series from another."""
-        names = (name for name in block.frame.columns if name not in (self.tag, self.value, TAG))
+        names = (name for name in block.frame.columns if name not in (self.tag, self.value))
         return [name for name in names if self.why_unused(name) not in (TAKEN, "ignored")]
 
-    def respell(self, block: Block) -> None:
-        """Give a column that comes again in another letter case its first spelling."""
-        columns = block.frame.columns
-        if lost := {fold(name): name for name in set(self.names).difference(columns)}:
-            block.frame.columns = [n if n in self.names else lost.pop(fold(n), n) for n in columns]
+    def _is_greeting(self, block: Block) -> bool:
+        """A live feed may open with other messages. After a few, it is an option that is wrong."""
+        names = block.frame.columns
+        named = (self.inputs.time, self.inputs.key, self.inputs.tag, self.inputs.value)
+        lacking = set(find_columns(",".join(filter(None, named)), names)).difference(names)
+        has_number = any(is_number(str(cell)) for row in block.frame.iter_rows() for cell in row)
+        return not has_number or bool(lacking and block.lines[-1] <= STRAY_LINES)
 
-    def stamp(self, block: Block) -> None:
-        """Add the columns of the time, the key and the tag. Skip rows that lack one."""
-        self.numbers.observe(block.frame.drop(filter(None, [self.key, self.tag]), strict=False))
-        if block.fixed_columns and not self.key:
-            self._skip_totals(block)
-        if self.time.names and block:
-            self.time.stamp(block)
-        for name, role in ((self.key, KEY), (self.tag, TAG)):
-            if name:
-                block.add(role, as_text(block.column(name)))
-                block.skip(block.frame[role].is_null(), f"it has no {name}")
+    def _read_options(self, block: Block) -> None:
+        inputs = self.inputs
+        names = self.names = block.frame.columns
+        self.key = inputs.key and find_column(inputs.key, names, "--key")
+        self.tag = inputs.tag and find_column(inputs.tag, names, "--tag")
+        self.value = inputs.value and find_column(inputs.value, names, "--value")
+        # A name may yet turn up as a tag, in another message or in another file.
+        is_open = not block.fixed_columns or bool(self.tag or inputs.paths[1:])
+        self.chosen = find_columns(inputs.columns, names, "" if is_open else "--columns")
+        lost = [name for name in inputs.known if fold(name) not in map(fold, names)]
+        self.ignored = find_columns(inputs.ignore, names + lost, "" if is_open else "--ignore")
+        option = "" if is_open else "--context or --label"
+        self.kept = [find_column(name, names, option) for name in inputs.keep]
+
+    def _find_time(self, block: Block, ahead: Iterable[Block]) -> None:
+        time = self.time
+        line = block.lines[0]
+        columns = block.frame.columns
+        names = find_columns(self.inputs.time, columns, "--time")
+        if len(names) > 2:
+            raise InputError("--time takes one column, or a date and a time of day.")
+        if not names and set(time.names) <= set(columns):
+            names = time.names
+        earlier = time.names and time.spelling.clock
+        if names := names or time.find(block, self.spare(block)):
+            time.adopt(block, names, ahead)
+        elif earlier or self.tag or self.inputs.time_format:
+            raise InputError(f"Line {line}: no time is found in {listing(columns)}. Give --time.")
+        if earlier and earlier != time.spelling.clock:
+            change = f"from {earlier.meaning} to {time.spelling.clock.meaning}"
+            raise InputError(f"Line {line}: the times change {change}.")
+
+    def _find_others(self, block: Block) -> None:
+        """Find the other times, and the readings of a long table."""
+        for column in block.frame:
+            if column.dtype.is_temporal() or self.time.is_counted(block, column.name):
+                self._counters.append(column.name)
+        if self.tag and not self.value:
+            spare = [name for name in self.spare(block) if not COUNTER.match(name)]
+            numeric = [name for name in spare if mostly(is_number, block.frame[name])]
+            found = list(filter(VALUE_NAME.match, spare)) or numeric or spare
+            if len(found) != 1:
+                raise InputError(f"Give --value, the column with the readings: {listing(spare)}.")
+            self.value = found[0]
 
     def _skip_totals(self, block: Block) -> None:
         """Skip a row that is labelled as a total and has no time, so that it borrows none."""
         labels = block.frame.to_series()
-        if labels.dtype == pl.String and re.match(TOTALS, labels[-1] or ""):
+        if re.match(TOTALS, str(labels[-1])):
             once = labels.is_unique() & (len(block) > 2)  # "max" in other rows too is a mode
             untimed = self.time.cells(block).is_null() if self.time.names else once
             totals = (labels.str.contains(TOTALS) & untimed).fill_null(False)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -11,13 +12,12 @@ from onlinesvdd.cli.clock import Clock
 from onlinesvdd.cli.console import InputError, listing, plural
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.block import KEY, OFFSET, TIME, Block, as_text
-from onlinesvdd.cli.reading.dates import CLOCK, is_date
+from onlinesvdd.cli.reading.dates import CLOCK, as_date
 from onlinesvdd.cli.reading.long import MOST_SENSORS, Pivot
-from onlinesvdd.cli.reading.names import fold
+from onlinesvdd.cli.reading.names import find_column, fold
 from onlinesvdd.cli.reading.numbers import NO_READING
-from onlinesvdd.cli.reading.order import advise
-from onlinesvdd.cli.reading.roles import TAKEN, VALUE_NAME, Roles
-from onlinesvdd.cli.reading.rows import Rows
+from onlinesvdd.cli.reading.order import Order, advise
+from onlinesvdd.cli.reading.roles import STRAY_LINES, TAKEN, VALUE_NAME, Roles
 from onlinesvdd.cli.reading.source import Source
 
 EMPTY = "no numbers so far"
@@ -39,17 +39,17 @@ class Table:
         say: Callable[[str], None] = lambda _: None,
         date_order: str | None = None,
     ) -> None:
-        sources = [Source(path, inputs, stopped) for path in inputs.paths or [None]]
+        self._unused: set[str] = set()  # columns that need not be decoded
+        self._sources = [Source(it, inputs, stopped, self._unused) for it in inputs.paths or [None]]
         self.say = say
-        self.name = listing(source.name for source in sources)
-        self.live = any(source.live for source in sources)
+        self.name = listing(source.name for source in self._sources)
+        self.live = any(source.live for source in self._sources)
         self.roles = Roles(inputs, self.live, date_order)
         self.clock = Clock.ROWS
         self.key: str | None = None
         self.names: list[str] = []
         self.sensors: list[str] = []
-        self._rows = Rows(sources, self.roles)
-        self._n_numbers = 0
+        self._n: Counter[str] = Counter()  # of "lines", of those "skipped", and of "numbers"
         self._lead: Counter[str] = Counter()  # numbers less words, by column
         self._unread: Counter[str] = Counter()  # cells that are no number, by column
         self._examples: dict[str, str] = {}
@@ -58,9 +58,8 @@ class Table:
         return self.roles.why_unused(name) is None
 
     def blocks(self) -> Iterator[Block]:
-        stamped = self._rows.blocks()
-        long = self.roles.inputs.tag
-        for block in Pivot(self.roles, self.live).widen(stamped) if long else stamped:
+        rows = self._rows()
+        for block in Pivot(self.roles, self._unused).widen(rows) if self.roles.inputs.tag else rows:
             if block:
                 self._fill(block)
             yield block
@@ -73,18 +72,17 @@ class Table:
             flaws.append(f"Cells that are no number, taken as not measured: {listing(each)}.")
         if untimed := self.roles.time.n_untimed:
             flaws.append(f"{plural(untimed, 'row')} with no time took the last one given.")
-        if skipped := self._rows.n_skipped:
+        if skipped := self._n["skipped"]:
             flaws.append(f"{plural(skipped, 'line')} skipped.")
         return flaws
 
     def caveat(self) -> str | None:
         """Return a clause on what was lost, if that is too much for a clean result."""
-        rows = self._rows
         lost = self._lost()
         clauses = []
-        if rows.n_skipped > MUCH * rows.n_lines:
-            clauses.append(f"{rows.n_skipped:,} of {rows.n_lines:,} lines were skipped")
-        if lost.total() > MUCH * (self._n_numbers + lost.total()):
+        if self._n["skipped"] > MUCH * self._n["lines"]:
+            clauses.append(f"{self._n['skipped']:,} of {self._n['lines']:,} lines were skipped")
+        if lost.total() > MUCH * (self._n["numbers"] + lost.total()):
             clauses.append(f"{plural(lost.total(), 'cell')} of {listing(lost)} could not be read")
         return " and ".join(clauses) or None
 
@@ -92,22 +90,51 @@ class Table:
         """Count the unread cells of sensors, and of columns that seem meant as sensors."""
         lost: Counter[str] = Counter()
         for name, cell in self._examples.items():
-            numeric = re.match(r"\W*\d", cell) and not (is_date(cell) or CLOCK.match(cell))
+            numeric = re.match(r"\W*\d", cell) and not (as_date(cell) or CLOCK.match(cell))
             if name in self.sensors or numeric or re.match(NO_READING, cell):
                 lost[name] = self._unread[name]
         return lost
 
+    def _rows(self) -> Iterator[Block]:
+        """Yield the rows of one file after another, each with its time, its key and its tag."""
+        roles = self.roles
+        order = Order(self.live)
+        for number, source in enumerate(self._sources):
+            where = f"{source.name}: " if len(self._sources) > 1 else ""
+            roles.header = []
+            order.start_file()
+            try:
+                for block in source.blocks():
+                    self._n["lines"] += len(block) + len(block.skipped)
+                    ahead = chain.from_iterable(later.blocks() for later in self._sources)
+                    if block:
+                        roles.stamp(block, [block] if self.live else ahead)
+                    self._count_skipped(block, where)
+                    if block and roles.time.names and not roles.tag:
+                        order.check(block, roles.spare(block))
+                    block.done = (number + block.done) / len(self._sources)
+                    block.unfinished &= source is self._sources[-1]
+                    yield block
+            except InputError as error:
+                raise InputError(where + error.message) from error
+
+    def _count_skipped(self, block: Block, where: str) -> None:
+        self._n["skipped"] += len(block.skipped)
+        most = 2 * self._n["skipped"] > self._n["lines"] + STRAY_LINES
+        if most and block.skipped and not self.live:
+            line, reason = min(block.skipped)
+            raise InputError(f"Line {line} and most others do not fit the table: {reason}.")
+        block.skipped = [(line, where + why) for line, why in sorted(block.skipped)]
+
     def _fill(self, block: Block) -> None:
-        frame = block.frame
         known = len(self.sensors)
-        for name in filter(self.may_be_sensor, frame.columns):
-            block.numbers[name] = self._read_sensor(frame[name], block.lines)
-        for asked, found in self.roles.kept.items():
-            name = next((name for name in frame.columns if self.roles.among(name, [found])), found)
-            column = block.column(name)
+        for name in filter(self.may_be_sensor, block.frame.columns):
+            block.numbers[name] = self._read_sensor(block.frame[name], block.lines)
+        for name in self.roles.inputs.keep:
+            column = block.column(find_column(name, block.frame.columns))
             values, words = self.roles.numbers.read(column, block.lines)
             self._lead[name] = self._lead[name] or _lead(values, words)  # the first cells decide
-            block.kept[asked] = as_text(column) if self._lead[name] < 0 else pl.Series(name, values)
+            block.kept[name] = as_text(column) if self._lead[name] < 0 else pl.Series(name, values)
         if not self.names:
             self._settle(block)
         elif len(self.sensors) > known:
@@ -116,7 +143,7 @@ class Table:
     def _read_sensor(self, column: pl.Series, lines: np.ndarray) -> np.ndarray:
         name = column.name
         values, unread = self.roles.numbers.read(column, lines)
-        self._n_numbers += int(np.count_nonzero(~np.isnan(values)))
+        self._n["numbers"] += int(np.count_nonzero(~np.isnan(values)))
         if len(unread):
             self._unread[name] += len(unread)
             self._examples.setdefault(name, unread[0][:40])
@@ -134,16 +161,15 @@ class Table:
         self.names = [name for name in block.frame.columns if name not in (TIME, OFFSET, KEY)]
         self.fixed_columns = block.fixed_columns
         self.key = roles.key
-        self.clock = roles.time.clock
+        self.clock = roles.time.spelling.clock
+        self.date_order = roles.time.date_order or None
         time = "no column found, so rows are counted from 0 (see --time and --time-format)"
         if roles.time.names:
-            time = f"{' and '.join(roles.time.names)} ({roles.time.meaning})"
-        self.date_order = roles.time.date_order
+            time = f"{' and '.join(roles.time.names)} ({roles.time.spelling.meaning})"
         left = {name: self._why_left(name) for name in self.names if name not in self.sensors}
         left = {name: why for name, why in left.items() if why != TAKEN}
-        roles.left_out = {name for name, why in left.items() if why != EMPTY}
         seen = set(map(fold, self.names + roles.names + list(roles.inputs.known)))
-        named = [*roles.chosen, *roles.ignored, *roles.kept.values()]
+        named = [*roles.chosen, *roles.ignored, *roles.kept]
         facts = {
             "Time": time,
             "Key": roles.key,
@@ -155,6 +181,7 @@ class Table:
         for heading in filter(facts.get, facts):
             self.say(f"{heading}: {facts[heading]}")
         if not roles.tag:
+            self._unused.update(name for name, why in left.items() if why != EMPTY)
             self._look_for_turns(block, [name for name in left if left[name] == "text"])
 
     def _why_left(self, name: str) -> str:

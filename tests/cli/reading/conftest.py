@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from onlinesvdd.cli.options import Inputs
-from onlinesvdd.cli.reading import long, source
+from onlinesvdd.cli.reading import formats, long, source
 from onlinesvdd.cli.reading.block import KEY, OFFSET, TIME
 from onlinesvdd.cli.reading.table import Table
 from tests.cli import tables
@@ -78,6 +78,6 @@ def feed(tmp_path):
 @pytest.fixture(params=[4 << 20, 2500], ids=["one block", "many blocks"])
 def any_blocks(request, monkeypatch):
     monkeypatch.setattr(source, "BLOCK_BYTES", request.param)
-    monkeypatch.setattr(source, "BLOCK_CELLS", request.param // 10)
+    monkeypatch.setattr(formats, "BLOCK_CELLS", request.param // 10)
     monkeypatch.setattr(long, "PIECE_LINES", request.param // 100)
     monkeypatch.setattr(long, "BATCH_PIECES", 7)

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import parquet
 
 from onlinesvdd.cli.console import InputError
-from onlinesvdd.cli.reading import source
+from onlinesvdd.cli.reading import formats
 from onlinesvdd.cli.reading.periods import read_periods
 from tests.cli import tables
 from tests.cli.process import PATIENCE, started, wait_until
@@ -88,7 +88,8 @@ STRAYED = {
 
 
 @pytest.mark.parametrize("lost", [0, 1, 3])
-@pytest.mark.parametrize(("kind", "padding"), [*((kind, "") for kind in STRAYED), ("dates", ",")])
+@pytest.mark.parametrize("padding", ["", ","])
+@pytest.mark.parametrize("kind", STRAYED)
 def test_a_stray_line_of_too_few_names_renames_no_column(read, kind, lost, padding):
     frame = STRAYED[kind]
     names = list(frame.columns.delete(lost))
@@ -127,6 +128,23 @@ def test_labview_leaves_out_the_cell_of_an_empty_comment(read, any_blocks, senso
     got = read("\n".join([*title, "***End_of_Header***\t\t", header, *rows]))
     np.testing.assert_equal(got.values, {name: frame[name].to_numpy() for name in sensors})
     assert_allclose(got.times, frame.index)
+
+
+@pytest.mark.parametrize("has_x", [True, False])
+@pytest.mark.parametrize("sensors", [SENSORS, SENSORS[:2], SENSORS[:1]])
+def test_the_settings_of_a_labview_segment_are_no_rows(read, any_blocks, sensors, has_x):
+    lines = ["LabVIEW Measurement\t", "Writer_Version\t2", "***End_of_Header***\t"]
+    for start, stop in ((0, 100), (100, 120), (120, 300)):
+        settings = {"Samples": stop - start, "Time": f"10:00:{start // 10:02}.5", "X0": start / 10}
+        lines += ["", f"Channels\t{len(sensors)}" + "\t" * (len(sensors) - 1)]
+        lines += [name + f"\t{value}" * len(sensors) for name, value in settings.items()]
+        lines += ["***End_of_Header***\t", "\t".join(["X_Value", *sensors, "Comment"])]
+        part = FRAME[sensors][start:stop]
+        part.index = part.index / 10 if has_x else [""] * len(part)
+        lines += part.to_csv(sep="\t", header=False).splitlines()
+    got = read("\n".join(lines))
+    np.testing.assert_equal(got.values, {name: FRAME[name].to_numpy() for name in sensors})
+    assert not got.skipped
 
 
 def test_a_logger_writes_the_cells_of_its_events_only_when_they_happen(read, any_blocks):
@@ -314,7 +332,7 @@ def test_an_unused_parquet_column_is_never_decoded(read, value, options):
 
 
 def test_parquet_text_is_decoded_only_until_it_is_known_as_text(read, monkeypatch):
-    monkeypatch.setattr(source, "BLOCK_CELLS", 50)
+    monkeypatch.setattr(formats, "BLOCK_CELLS", 50)
     got = read(arrow_file(note=pa.array(["fine"] * 10 + ["1"] * 290)))
     assert_holds(got)
 

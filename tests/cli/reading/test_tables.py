@@ -32,6 +32,20 @@ def test_stray_words_are_counted_and_the_column_keeps_working(read, any_blocks):
     assert got.table.caveat() is None
 
 
+@pytest.mark.parametrize("save", [tables.parquet, tables.json_lines])
+def test_a_typed_nan_is_an_empty_cell(read, save):
+    got = read(save(table().assign(flow=[1.5, np.nan] * 150)))
+    assert np.isnan(got.values["flow"]).sum() == 150
+    assert not got.table.flaws()
+
+
+def test_blanks_in_aligned_columns_lose_only_their_own_rows(read):
+    frame = table().assign(pressure=lambda it: it["pressure"].mask(it.index % 100 == 7))
+    got = read(frame.to_string(index=False, na_rep=""))
+    assert got.skipped == [9, 109, 209]
+    assert_array_equal(got.values["rpm"], frame.dropna()["rpm"])
+
+
 def test_a_sensor_that_starts_late_joins_in(read, any_blocks):
     frame = table().astype({"flow": object, "rpm": object})
     frame.loc[:199, "flow"], frame.loc[:199, "rpm"] = "Bad", None
@@ -72,6 +86,7 @@ def test_names_may_hold_commas_and_repeat(read):
         ("ip,v\n10.0.0.1,4\n10.100.100.100,5\n", {"v": [4, 5]}),
         ("*,^a$\n1,2\n", {"* ": [1], "^a$ ": [2]}),
         ('{"t":21.5,"h":40}\n', {"t": [21.5], "h": [40]}),
+        ('{"flow":1}\n{"Flow":2}\n{"flow":3}\n', {"flow": [1, 2, 3]}),
         ("T,on\n21,TRUE\n22,false\n", {"t": [21, 22], "on": [1, 0]}),
         ("a;b\n1,234;2\n1,235;3\n", {"a": [1.234, 1.235], "b": [2, 3]}),
         ('a,b\n"1,234",0.5\n"1,235",3\n', {"a": [1234, 1235], "b": [0.5, 3]}),
