@@ -3,6 +3,7 @@
 import functools
 import io
 import sys
+import warnings
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 
 from onlinesvdd import __version__
 from onlinesvdd.cli import arguments
+from onlinesvdd.cli.console import note
 from onlinesvdd.cli.options import Inputs, reading_options
 
 Command = Callable[..., None]
@@ -100,6 +102,8 @@ def main() -> None:
     """Find incidents and changes in sensor logs and live feeds."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name must not end the run
+    click.get_current_context().with_resource(warnings.catch_warnings())
+    warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
 
 
 @main.command()

@@ -72,8 +72,7 @@ class Judge:
             keys = [self.own_key(key) for key in keys]
         if batch.times is None:
             return rows, keys, None
-        parts: Any = (batch.times, state.time_kind, batch.offsets)
-        return rows, keys, clock.Times(*parts[: len(clock.Times._fields)])
+        return rows, keys, clock.Times(batch.times, state.time_kind, batch.offsets)
 
     def count_rows(self, batch: Batch) -> None:
         """Note which of the input's rows each model has just taken, where there are no times."""
@@ -112,7 +111,7 @@ class IncidentJudge(Judge):
 
     def __init__(self, state: Checkpoint) -> None:
         super().__init__(state)
-        self._awaited_since: dict[str | None, float] = {}  # of keys that have only been trained
+        self._run_start = dt.datetime.now().astimezone()
 
     def update(self, batch: Batch, bands: bool = False) -> Verdict:
         scan, event_keys = self._scan(batch, **({"bands": True} if bands else {}))
@@ -141,10 +140,8 @@ class IncidentJudge(Judge):
                 continue
             if monitor.last_time is not None:
                 moments = [max(feed_time, monitor.last_time + waited)]
-            elif key in self._awaited_since:
-                moments = [self._awaited_since[key] + max(waited, feed_time - feed_start, 0)]
-            else:  # It has only been trained, and counts from the first time that it is asked.
-                since = self._awaited_since[key] = self._end_of_history(key)
+            else:  # It has only been trained, and counts from the first time that it is given.
+                since = self._end_of_history(key)
                 moments = [since, since + max(waited, feed_time - feed_start, 0)]
             for now in moments:
                 events = monitor.check_silence(clock.from_seconds(now, self.state.time_kind))
@@ -152,23 +149,22 @@ class IncidentJudge(Judge):
         return findings
 
     def _end_of_history(self, key: str | None) -> float:
-        """Return the time of a key's last trained row. For a model from Python, return now."""
+        """Return the time of a key's last trained row, or for a model from Python, of the run."""
         if (last_time := self.state.seen.last_time(key)) is not None:
             return last_time
         if not self.state.known_clock.dated:
             return 0.0
-        zone = dt.UTC if self.state.time_kind == clock.AWARE else None
-        return clock.to_seconds(dt.datetime.now(zone))[0]
+        is_aware = self.state.time_kind == clock.AWARE
+        start = self._run_start if is_aware else self._run_start.replace(tzinfo=None)
+        return clock.to_seconds(start)[0]
 
     def _finding(self, event: str, key: str | None, it: Any) -> Finding:
-        # A silence that was dated by this machine's clock may be ended by rows whose clock lags.
-        lags = it.kind == "silent" and it.end is not None and it.end < it.start
         return Finding(
             event,
             key,
             it.id,
             self._on_axis(key, it.start),
-            self._on_axis(key, it.opened if lags else it.end),
+            self._on_axis(key, it.end),
             it.peak,
             self._by_sensor(it.causes),
             it.ended_by,

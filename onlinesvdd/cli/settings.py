@@ -4,6 +4,7 @@ Settings are a dict by option, and hold only the options that were given.
 """
 
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,9 @@ def apply(given: Settings, state: Checkpoint, table: Table) -> None:
     by_sensor = {
         name: _by_feature(name, given, state, table) for name in BY_SENSOR if name in given
     }
+    # A state that has begun knows its context, which may report only on change.
+    for typed in () if state.sensors else given.get("context", ()):
+        _match("context", typed, [], table)
     try:
         for model in state.models:
             _adjust(model, given)
@@ -103,13 +107,9 @@ def _adjust(model: Any, given: Settings) -> None:
 
 
 def _by_feature(option: str, given: Settings, state: Checkpoint, table: Table) -> dict[Any, Any]:
-    sensors = [*state.sensors, *filter(table.may_be_sensor, table.names)]
     values = {}
     for typed, value in given[option]:
-        alike = [name for name in sensors if fold(name) == fold(typed)]
-        if not alike and table.fixed_columns:
-            found = listing(dict.fromkeys(sensors))
-            raise InputError(f"--{option}: there is no sensor {typed!r}. Found: {found}.")
+        alike = _match(option, typed, state.sensors, table)
         if not alike:
             note(f"--{option}: the first rows have no {typed}")
         # The model knows a sensor by its first spelling, unless a header has both `P` and `p`.
@@ -117,6 +117,20 @@ def _by_feature(option: str, given: Settings, state: Checkpoint, table: Table) -
         name = typed if typed in alike else alike[0]
         values[state.features.get(name, name)] = value
     return values
+
+
+def _match(option: str, typed: str, known: list[str], table: Table) -> list[str]:
+    """Return the spellings of a name. Files are searched to their end before it is refused."""
+    found = dict.fromkeys(known)
+    ahead = () if table.live else Table(table.roles.inputs, date_order=table.date_order).blocks()
+    for columns in chain([table.names], (block.frame.columns for block in ahead)):
+        context = [name for name in columns if option == "context" and fold(name) == fold(typed)]
+        found |= dict.fromkeys([*filter(table.may_be_sensor, columns), *context])
+        if alike := [name for name in found if fold(name) == fold(typed)]:
+            return alike
+    if table.fixed_columns or not table.live:
+        raise InputError(f"--{option}: there is no sensor {typed!r}. Found: {listing(found)}.")
+    return []
 
 
 def _as_option(state: Checkpoint, name: str) -> str:

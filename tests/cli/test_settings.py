@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 
 import onlinesvdd
 from onlinesvdd import SVDD, Fleet, Monitor, load
+from onlinesvdd.cli.reading import formats, source
 from tests.cli import tables
 from tests.cli.process import events, invoke
 from tests.cli.tables import SENSORS, csv, table
@@ -155,3 +156,19 @@ def test_rows_without_times_are_told_by_their_number_in_the_input(save):
 )
 def test_a_bad_setting_is_named(save, option, value, cause):
     assert cause in invoke("monitor", save(csv(PAST)), option, value, status=2).stderr
+
+
+@pytest.mark.parametrize("setting", ["--direction={}=up", "--tolerance={}=1", "--context={}"])
+@pytest.mark.parametrize("form", ["long", "json"])
+def test_a_file_is_searched_to_its_end_for_a_name(save, monkeypatch, form, setting):
+    monkeypatch.setattr(source, "BLOCK_BYTES", 9000)
+    monkeypatch.setattr(formats, "BLOCK_CELLS", 300)
+    late = PAST.assign(heat=np.where(PAST.index < 700, np.nan, 20.5))
+    if form == "long":
+        log = [save(csv(tables.narrow(late))), "--tag", "tag"]
+    else:
+        log = [save(tables.json_lines(PAST[:700]) + tables.json_lines(late[700:]))]
+    refusal = invoke("monitor", *log, *STATE, setting.format("haet"), status=2).stderr
+    assert "no sensor 'haet'. Found: flow, pressure, rpm, heat" in refusal
+    assert not Path("state").exists()
+    invoke("monitor", *log, setting.format("HEAT"))
