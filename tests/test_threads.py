@@ -1,6 +1,7 @@
 """Calls on one model take turns, and separate models do not wait for each other."""
 
 import copy
+import inspect
 import pickle
 import sys
 import threading
@@ -11,6 +12,8 @@ import pytest
 
 from bench import streams
 from onlinesvdd import SVDD, ChangeDetector, Ellipsoid, Fleet, Monitor, dumps, loads, rank_features
+from onlinesvdd._core.compiler.turns import in_turn
+from onlinesvdd._storable import Storable
 from tests import reference
 from tests.subjects import all_subjects
 
@@ -112,6 +115,18 @@ def test_a_monitors_detector_waits_for_the_monitor():
             assert monitor.detector.solution().alpha.sum() == pytest.approx(1, abs=1e-12)
 
     together(lambda: monitor.update_many(np.tile(ARRAY, (20, 1))), inspect)
+
+
+def test_a_method_that_takes_turns_keeps_its_parameters():
+    def method(self, turn, result=[], *rest, thread, w=1.0, **others):  # noqa: B006
+        return turn, result, rest, thread, w, others
+
+    model, wrapped = Storable(), in_turn(method)
+    assert inspect.signature(wrapped) == inspect.signature(method)
+    assert wrapped(model, 1, 2, 3, thread=4, z=5) == (1, 2, (3,), 4, 1.0, {"z": 5})
+    assert wrapped(model, turn=1, thread=4)[1] is method.__defaults__[0]
+    with pytest.raises(TypeError, match=r"method\(\) missing .* 'thread'"):
+        wrapped(model, 1)
 
 
 def test_separate_models_do_not_wait_for_each_other():

@@ -3,14 +3,12 @@
 import copy
 import math
 from collections.abc import Hashable
-from threading import get_ident
 from typing import Any
 
 import numpy as np
 from river import base
 
-from onlinesvdd._core.compiler.interrupts import Pace, deferred, raise_deferred
-from onlinesvdd._core.compiler.turns import NOBODY, TOKEN, in_turn, takes_own_turn
+from onlinesvdd._core.compiler.interrupts import Pace
 from onlinesvdd._core.sliding.window import InfiniteValue
 from onlinesvdd._stream.features import Row
 from onlinesvdd.models.solution import Solution
@@ -22,10 +20,6 @@ _UNIT_WEIGHT = 1.0  # It is known by its identity, which is quicker than by its 
 class Detector(WindowedModel, base.AnomalyDetector):
     """A boundary around a sliding window, optimal after every update."""
 
-    # For a plain dict these two spell out `in_turn`, whose call would add a tenth to a row. All
-    # else, an infinite value included, goes on to the general way.
-
-    @takes_own_turn
     def learn_one(self, x: Row, *, w: float = _UNIT_WEIGHT, t: Time | None = None) -> None:
         """Add a point, expire what is due, and restore optimality.
 
@@ -33,79 +27,36 @@ class Detector(WindowedModel, base.AnomalyDetector):
         Bad input raises an error that names the cause, and leaves the model as it was.
         """
         if t is None and w is _UNIT_WEIGHT and self._is_plain:
-            turn = self._turn
-            thread = get_ident()
             try:
-                del turn.free[TOKEN]
-            except KeyError:
-                pass
-            else:
-                try:
-                    turn.holder = thread
-                    layout = self._features.layout
-                    if not turn.is_disturbed and self._call.learn_dict(self._core, layout, x):
-                        if deferred:
-                            raise_deferred()
-                        return
-                except InfiniteValue:
-                    pass
-                except BaseException:
-                    turn.is_disturbed = True
-                    raise_deferred()
-                    raise
-                finally:
-                    turn.holder = NOBODY
-                    turn.free[TOKEN] = None
-                    if turn.is_wanted:
-                        turn.step_aside()
-        self._learn_in_turn(x, w, t, 0.0)
+                if self._call.learn_dict(self._core, self._features.layout, x):
+                    return
+            except InfiniteValue:
+                raise self._name_infinity(x) from None
+        self._learn(x, w, t, 0.0)
 
-    @takes_own_turn
     def score_one(self, x: Row, *, t: Time | None = None) -> float:
         """Return how far out `x` lies: 1 on the boundary, less inside, more outside.
 
         The score is 0.0 until the model is `ready`, for a row with no known feature, and if the
         whole window would have expired by `t`. Scoring learns nothing.
         """
-        if t is None and not self._can_fail:
-            turn = self._turn
-            thread = get_ident()
-            try:
-                del turn.free[TOKEN]
-            except KeyError:
-                pass
-            else:
-                try:
-                    turn.holder = thread
-                    if not turn.is_disturbed:
-                        score = self._call.score_dict(self._core, self._features.layout, x)
-                        if score >= 0.0:  # Scoring with a built-in kernel never calls back.
-                            return score
-                except InfiniteValue:
-                    pass
-                finally:
-                    turn.holder = NOBODY
-                    turn.free[TOKEN] = None
-                    if turn.is_wanted:
-                        turn.step_aside()
-        return self._score_in_turn(x, t)
+        try:
+            if t is None:
+                score = self._call.score_dict(self._core, self._features.layout, x)
+                if score >= 0.0:
+                    return score
+            return self._score(x, t)
+        except InfiniteValue:
+            raise self._name_infinity(x) from None
 
-    @in_turn
-    def _learn_in_turn(self, x: Row, w: float, t: Time | None, tag: float) -> None:
-        self._learn(x, w, t, tag)
-
-    @in_turn
-    def _score_in_turn(self, x: Row, t: Time | None) -> float:
+    def _score(self, x: Row, t: Time | None) -> float:
         self._features.read(x, self._window.row)
         seconds = self._seconds(t, learning=False)[0]
         if self._expired and self._is_jump(seconds) and self._returns_to(seconds):
             twin = copy.copy(self)  # Scoring changes nothing, so a copy goes back in time.
             twin._prepare_for_jump(seconds)
-            return twin._score_in_turn(x, t)
-        try:
-            return self._call.score(self._core, seconds)
-        except InfiniteValue:
-            raise self._name_infinity(x) from None
+            return twin._score(x, t)
+        return self._call.score(self._core, seconds)
 
     def decision_one(self, x: Row) -> float:
         """Return the textbook decision value: positive outside, and 0.0 for an empty window."""

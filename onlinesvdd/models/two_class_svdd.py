@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from onlinesvdd._core.balls.two_class import NORMAL, WEIGHTLESS_ANOMALY, TwoClassBall
-from onlinesvdd._core.compiler.turns import takes_own_turn
 from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream import checks
 from onlinesvdd._stream.checks import check_slack
@@ -125,7 +124,6 @@ class TwoClassSVDD(BallModel, Detector):
         else:
             self._learn(x, 0.0, t, checks.check_weight(w) or WEIGHTLESS_ANOMALY)
 
-    @takes_own_turn
     def score_one(self, x: Row, y: Any = None, *, t: Time | None = None) -> float:
         """Return how far out `x` lies, as `SVDD` does. River's filters pass `y`; it is ignored."""
         return Detector.score_one(self, x, t=t)

@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
@@ -23,11 +22,8 @@ from onlinesvdd._core.compiler.jit import entry, jit
 _NUMBER_TYPES = (float, int, np.float64, bool, np.float32, np.int64, np.int32, np.bool_)
 
 _WORD = types.intp
-_tuple_size = types.ExternalFunction("PyTuple_Size", _WORD(_WORD))
-_tuple_item = types.ExternalFunction("PyTuple_GetItem", _WORD(_WORD, _WORD))
 _dict_size = types.ExternalFunction("PyDict_Size", _WORD(_WORD))
 _dict_item = types.ExternalFunction("PyDict_GetItem", _WORD(_WORD, _WORD))
-_length = types.ExternalFunction("PySequence_Size", _WORD(_WORD))
 _as_float = types.ExternalFunction("PyFloat_AsDouble", types.float64(_WORD))
 _error = types.ExternalFunction("PyErr_Occurred", _WORD())
 _clear_error = types.ExternalFunction("PyErr_Clear", types.void())
@@ -75,9 +71,20 @@ def _header_word(offset: int, result: Any) -> Any:
     return extending.intrinsic(lambda _, address: (result(_WORD), generate))
 
 
-# Every object's header ends with its type, and an array's first field is its data.
+# Every object's header ends with its type. These are the first fields that follow it.
 _type_of = _header_word(object.__basicsize__ - _WORD.bitwidth // 8, _WORD)
-_array_data = _header_word(object.__basicsize__, types.CPointer(types.float64))
+_float_value = _header_word(object.__basicsize__, types.float64)
+_tuple_size = _header_word(object.__basicsize__, _WORD)
+
+
+@extending.intrinsic
+def _tuple_item(_: Any, address: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.add(args[0], cgutils.intp_t(tuple.__basicsize__))
+        items = builder.inttoptr(first, cgutils.intp_t.as_pointer())
+        return builder.load(builder.gep(items, [args[1]]))
+
+    return _WORD(_WORD, _WORD), generate
 
 
 def layout_of(keys: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -97,6 +104,7 @@ def copy_dict(layout: PythonObject, x: PythonObject, row: Vector) -> bool:
     number_types = _tuple_item(_address(layout), 1)
     dict_type = _tuple_item(_address(layout), 2)
     none = _tuple_item(_address(layout), 3)
+    float_type = _tuple_item(number_types, 0)
     if _type_of(given) != dict_type or len(row) < _tuple_size(keys):
         return False
     n_found = usual_type = position = 0
@@ -107,6 +115,9 @@ def copy_dict(layout: PythonObject, x: PythonObject, row: Vector) -> bool:
         n_found += value != 0
         if value in (0, none):
             row[j] = math.nan
+            continue
+        if _type_of(value) == float_type:
+            row[j] = _float_value(value)
             continue
         k = 0
         while usual_type != _type_of(value):
@@ -122,14 +133,14 @@ def copy_dict(layout: PythonObject, x: PythonObject, row: Vector) -> bool:
 
 
 @entry
-def _copy(layout: PythonObject, x: PythonObject, row: PythonObject) -> bool:
-    array = _address(row)
-    return copy_dict(layout, x, numba.carray(_array_data(array), _length(array)))
+def _copy(layout: PythonObject, x: PythonObject, row: Vector) -> bool:
+    return copy_dict(layout, x, row)
 
 
 @functools.cache
 def _compiled_copy() -> Callable[..., bool]:
-    return _copy.compile((PythonObject._type,) * 3)  # type: ignore[attr-defined]
+    types_given = (PythonObject._type, PythonObject._type, types.float64[::1])
+    return _copy.compile(types_given)  # type: ignore[attr-defined]
 
 
 def dict_copier(layout: tuple[Any, ...]) -> Callable[[Any, np.ndarray], bool]:

@@ -1,6 +1,7 @@
 """Calls on one model take turns, and each finds the model whole, however the last one ended."""
 
 import functools
+import inspect
 import time
 from collections.abc import Callable
 from threading import get_ident
@@ -13,14 +14,14 @@ from onlinesvdd._core.compiler.interrupts import deferred, raise_deferred
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 NOBODY = 0  # No thread has this id.
-TOKEN = 0
+TOKEN = 1  # its index in `free`; with an item before it, the list is never reallocated
 POLL_SECONDS = 0.0002  # how often a waiting thread looks for the token
 
 
 class Turn:
     """The lock of a model, and of the models that it owns, with what they need to be mended.
 
-    A thread takes the turn by deleting the one key of `free`. That is atomic, with or without the
+    A thread takes the turn by deleting the token from `free`. That is atomic, with or without the
     GIL, and it is not a call, so Python raises no interrupt between it and a `try` that follows.
     A `threading.RLock` would do, but adds a seventh to the time of a row.
 
@@ -31,7 +32,7 @@ class Turn:
     __slots__ = ("free", "holder", "is_disturbed", "is_wanted", "root", "undos")
 
     def __init__(self, root: Callable[[], Any]) -> None:
-        self.free = {TOKEN: None}
+        self.free = [None, None]
         self.holder = NOBODY
         self.is_wanted = False  # Another thread is waiting.
         self.is_disturbed = False  # A call ended with an exception, and no mending has followed.
@@ -60,47 +61,70 @@ def has_struct(model: Any, status: int) -> bool:
 
 def in_turn(method: Method) -> Method:
     """Make a method wait for its model's turn. `Storable` does this to every public one."""
+    wrapper = _wrap_with(*_spelled_out(method))(method)
+    wrapper.__defaults__ = method.__defaults__
+    wrapper.__kwdefaults__ = method.__kwdefaults__
+    wrapper.takes_turn = True
+    return cast(Method, functools.update_wrapper(wrapper, method))
 
-    @functools.wraps(method)
-    def take_turn(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        turn = self._turn
-        thread = get_ident()
-        if turn.holder == thread:
+
+def _wrap(_method: Any) -> Any:
+    """The pattern for `_wrap_with`. Its names start with _, to differ from any parameter's."""
+
+    def take_turn(_model: Any, /, *args, **kwargs):  # type: ignore[no-untyped-def]
+        _turn = _model._turn
+        _thread = get_ident()
+        if _turn.holder == _thread:
             if tally[WAITING]:
-                _refuse_in_callback(_root_of(self))
-            return method(self, *args, **kwargs)
+                _refuse_in_callback(_root_of(_model))
+            return _method(_model, *args, **kwargs)
         while True:
             try:
-                del turn.free[TOKEN]
+                del _turn.free[TOKEN]
                 break
-            except KeyError:
+            except IndexError:
                 pass
-            turn.wait()
+            _turn.wait()
         try:
-            turn.holder = thread
-            if turn.is_disturbed:
-                _mend(self)
-            result = method(self, *args, **kwargs)
+            _turn.holder = _thread
+            if _turn.is_disturbed:
+                _mend(_model)
+            _result = _method(_model, *args, **kwargs)
             if deferred:
                 raise_deferred()
-            return result
+            return _result
         except BaseException:
-            turn.is_disturbed = True
+            _turn.is_disturbed = True
             raise_deferred()
             raise
         finally:
-            turn.holder = NOBODY
-            turn.free[TOKEN] = None
-            if turn.is_wanted:
-                turn.step_aside()
+            _turn.holder = NOBODY
+            _turn.free.append(None)
+            if _turn.is_wanted:
+                _turn.step_aside()
 
-    return cast(Method, takes_own_turn(take_turn))
+    return take_turn
 
 
-def takes_own_turn(method: Method) -> Method:
-    """Mark a method that `Storable` must not wrap, because it sees to its turn itself."""
-    method.takes_turn = True  # type: ignore[attr-defined]
-    return method
+# Blank lines keep the line numbers of tracebacks true.
+_PATTERN = "\n" * (_wrap.__code__.co_firstlineno - 1) + inspect.getsource(_wrap)
+
+
+@functools.cache
+def _wrap_with(parameters: str, arguments: str) -> Callable[[Any], Any]:
+    """Return `_wrap`, with these in place of its stars, which would add a tenth to a row."""
+    source = _PATTERN.replace("*args, **kwargs", "{}").format(parameters, arguments, arguments)
+    defined: dict[str, Any] = {}
+    exec(compile(source, __file__, "exec"), globals(), defined)
+    return defined["_wrap"]
+
+
+def _spelled_out(method: Callable[..., Any]) -> tuple[str, str]:
+    """Return as source a method's parameters after the first, and the arguments that pass them."""
+    _, *given = inspect.signature(method, follow_wrapped=False).parameters.values()
+    bare = [inspect.Parameter(it.name, max(it.kind, it.POSITIONAL_OR_KEYWORD)) for it in given]
+    passed = [f"{it}={it}" if it.kind == it.KEYWORD_ONLY else str(it) for it in bare]
+    return str(inspect.Signature(bare))[1:-1], ", ".join(passed)
 
 
 def _root_of(model: Any) -> Any:
