@@ -1,5 +1,6 @@
 """The compiler layer by itself, on small structs. Run this first when raising Numba's cap."""
 
+import gc
 import math
 import os
 import pickle
@@ -20,6 +21,7 @@ from onlinesvdd._core.compiler import callbacks, interrupts, simd
 from onlinesvdd._core.compiler.checkpoint import Checkpoint
 from onlinesvdd._core.compiler.dicts import dict_copier, layout_of
 from onlinesvdd._core.compiler.jit import entry, entry_nogil, jit
+from onlinesvdd._core.compiler.pipeline import Pipeline
 from onlinesvdd._core.compiler.struct import (
     Flags,
     Matrix,
@@ -220,6 +222,19 @@ def summarise(values, out):
     lanes = simd.load(values, 0)
     simd.store(out, 0, simd.where(lanes > 0.0, abs(lanes) * 2.0, simd.count_from(10.0)))
     return simd.lane_sum(lanes), simd.lane_min(lanes), simd.lane_bits(lanes < 0.0)
+
+
+@pytest.mark.parametrize("a", [2, -0.5, math.nan])
+def test_min_and_max_are_pythons(a):
+    extremes = numba.njit(lambda *x: (min(x[0], x[1]), max(x[0], x[1], 0)), pipeline_class=Pipeline)
+    for b in (1.5, math.nan):
+        np.testing.assert_equal(extremes(a, b), (min(a, b), max(a, b, 0)))
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was():
+    before = gc.get_threshold()
+    assert numba.njit(lambda x: x + 1, pipeline_class=Pipeline)(1) == 2
+    assert gc.get_threshold() == before
 
 
 def test_lanes_agree_with_numpy():

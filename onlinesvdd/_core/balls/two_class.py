@@ -268,7 +268,7 @@ class TwoClassBall(SearchedBall):
         for i in range(0, self.window.extent, LANES):
             cap = load(caps, i)
             weight = load(weights, i)
-            gradient = qp.gradients(i)
+            gradient = qp.half_gradients(i) * 2.0
             slack = minimum(abs(cap) * 0.25, crumb)
             member = abs(cap) > 0.0
             can_rise = member & (maximum(cap, 0.0) - weight > slack)

@@ -1,6 +1,7 @@
 """Numba's view of a struct: its type, its fields as loads and stores, and its method calls."""
 
 import ctypes
+import functools
 import inspect
 from typing import Annotated, Any, get_origin
 
@@ -8,7 +9,6 @@ import numba
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.typing import templates
-from numba.np.arrayobj import populate_array
 
 SCALARS = {float: ctypes.c_double, int: ctypes.c_int64, bool: ctypes.c_bool}
 
@@ -48,11 +48,9 @@ extending.register_model(StructType)(extending.models.OpaqueModel)
 
 @extending.unbox(StructType)
 def _unbox(_: StructType, python_object: Any, c: Any) -> Any:
-    buffer = c.pyapi.alloca_buffer()
-    c.pyapi.get_buffer(python_object, buffer)
-    pointer = c.builder.load(c.builder.bitcast(buffer, cgutils.voidptr_t.as_pointer()))
-    c.pyapi.release_buffer(buffer)
-    return extending.NativeValue(pointer)
+    """The first field of a ctypes object is the address of its memory."""
+    field = field_at(c.builder, python_object, object.__basicsize__, cgutils.voidptr_t)
+    return extending.NativeValue(c.builder.load(field))
 
 
 @extending.infer_getattr
@@ -105,8 +103,18 @@ def _get(context: Any, builder: Any, owner: StructType, base: Any, name: str) ->
     ]
     size = cgutils.intp_t(kind.dtype.bitwidth // 8 if kind.dtype != types.boolean else 1)
     strides = [*(builder.mul(length, size) for length in shape[1:]), size]
-    array = context.make_array(kind)(context, builder)
-    return populate_array(array, data, shape, strides, size, meminfo=None)._getvalue()
+    parts = {
+        "data": data,
+        "nitems": functools.reduce(builder.mul, shape),
+        "itemsize": size,
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    model = context.data_model_manager[kind]
+    array = model.get_value_type()(None)
+    for part, value in parts.items():
+        array = model.set(builder, array, value, part)
+    return array
 
 
 @extending.lower_setattr_generic(StructType)

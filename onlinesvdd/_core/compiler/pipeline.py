@@ -1,4 +1,4 @@
-"""Numba's compiler, with two changes to the code that it writes.
+"""Numba's compiler, with two changes to the code that it writes, and shortcuts to its work.
 
 An array's index never counts from the end. Numba tests every index for being negative, which is
 much of the work in a short scalar loop.
@@ -7,6 +7,8 @@ A product is fused with the sum that it is written in, and never otherwise. Left
 fuses by what it has inlined, so two copies of a function round differently.
 """
 
+import gc
+import operator
 from typing import Any
 
 from llvmlite import ir
@@ -15,26 +17,57 @@ from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
-from numba.core.typed_passes import NativeLowering
+from numba.core.typed_passes import (
+    InlineOverloads,
+    IRLegalization,
+    NativeLowering,
+    NopythonRewrites,
+)
+from numba.core.untyped_passes import InlineClosureLikes
+
+from onlinesvdd._core.compiler.inference import Typing
+
+# A compile makes millions of objects. At Python's usual pace, collecting takes a tenth of its time.
+OBJECTS_PER_COLLECTION = 100_000
+
+# Our code has no closures and no expressions on whole arrays, counts no references, and leaves
+# inlining to LLVM.
+_NEEDLESS = (InlineClosureLikes, NopythonRewrites, IRLegalization, InlineOverloads)
 
 
 def _unsigned(signature: Any) -> Any:
-    """Return the signature of a getitem or setitem, with an array's integer indices unsigned."""
+    """Return the signature of a getitem or setitem, with an array's integer index unsigned."""
     container, index, *value = signature.args
-    if not isinstance(container, types.Array):
-        return signature
-    if index == types.intp:
-        index = types.uintp
-    elif index == types.UniTuple(types.intp, 2):
-        index = types.UniTuple(types.uintp, 2)
-    return signature.replace(args=(container, index, *value))
+    if isinstance(container, types.Array) and index == types.intp:
+        return signature.replace(args=(container, types.uintp, *value))
+    return signature
+
+
+def _is_one_number(signature: Any) -> bool:
+    """Whether a getitem or setitem is of a single entry of an array."""
+    container, index, *_ = signature.args
+    return isinstance(container, types.Array) and (
+        index == types.UniTuple(types.intp, container.ndim)
+        or (index == types.intp and container.ndim == 1)
+    )
+
+
+def item_pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    """Return the address of an array's entry, in a tenth of the instructions that Numba writes."""
+    model = context.data_model_manager[kind]
+    data, shape, strides = (model.get(builder, array, it) for it in ("data", "shape", "strides"))
+    indices = [index] if index.type == cgutils.intp_t else cgutils.unpack_tuple(builder, index)
+    sizes = (cgutils.unpack_tuple(builder, it) for it in (shape, strides))
+    return cgutils.get_item_pointer2(
+        context, builder, data, *sizes, kind.layout, indices, boundscheck=context.enable_boundscheck
+    )
 
 
 def _is_operation(value: Any, *names: str) -> bool:
     return isinstance(value, ir.Instruction) and value.opname in names
 
 
-def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a * b + c, rounded once if the CPU can do that."""
     kind = a.type
     if isinstance(kind, ir.VectorType):
@@ -54,22 +87,44 @@ def _fused(builder: Any, result: Any) -> Any:
     signed = builder.fneg if result.opname == "fsub" else lambda value: value
     if _is_operation(right, "fmul"):
         a, b = right.operands
-        return _multiply_add(builder, signed(a), b, left)
+        return multiply_add(builder, signed(a), b, left)
     if _is_operation(left, "fmul"):
         a, b = left.operands
-        return _multiply_add(builder, a, b, signed(right))
+        return multiply_add(builder, a, b, signed(right))
     return result
 
 
 class _Lower(Lower):
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
-        return _fused(self.builder, super().lower_binop(resty, expr, op))
+        if op in (operator.pow, operator.ipow):  # Only this has special code for a constant.
+            return _fused(self.builder, super().lower_binop(resty, expr, op))
+        context = self.context
+        typing = Typing(context.typing_context)
+        function = typing.resolve_value_type(op)
+        signature = typing.resolve_function_type(function, self.fndesc.calltypes[expr].args, {})
+        operands = list(map(self._cast_var, (expr.lhs, expr.rhs), signature.args))
+        result = context.get_function(function, signature)(self.builder, operands)
+        return _fused(
+            self.builder, context.cast(self.builder, result, signature.return_type, resty)
+        )
 
     def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
-        return super().lower_getitem(resty, expr, value, index, _unsigned(signature))
+        if not _is_one_number(signature):
+            return super().lower_getitem(resty, expr, value, index, _unsigned(signature))
+        dtype = signature.args[0].dtype
+        item = self.context.unpack_value(self.builder, dtype, self._item(value, index, signature))
+        return self.context.cast(self.builder, item, dtype, resty)
 
     def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
-        return super().lower_setitem(target, index, value, _unsigned(signature))
+        if not _is_one_number(signature):
+            return super().lower_setitem(target, index, value, _unsigned(signature))
+        dtype = signature.args[0].dtype
+        pointer = self._item(target, index, signature)
+        return self.context.pack_value(self.builder, dtype, self._cast_var(value, dtype), pointer)
+
+    def _item(self, array: Any, index: Any, signature: Any) -> Any:
+        values = map(self._cast_var, (array, index), signature.args)
+        return item_pointer(self.context, self.builder, signature.args[0], *values)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -80,9 +135,20 @@ class _Lowering(NativeLowering):
 
 class Pipeline(Compiler):
     def define_pipelines(self) -> Any:
+        self.state.typingctx = Typing(self.state.typingctx)
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
-            (_Lowering if step is NativeLowering else step, text) for step, text in pipeline.passes
+            (_Lowering if step is NativeLowering else step, text)
+            for step, text in pipeline.passes
+            if step not in _NEEDLESS
         ]
         pipeline.finalize()
         return [pipeline]
+
+    def compile_extra(self, function: Any) -> Any:
+        usual = gc.get_threshold()
+        try:
+            gc.set_threshold(usual[0] and max(usual[0], OBJECTS_PER_COLLECTION))
+            return super().compile_extra(function)
+        finally:
+            gc.set_threshold(*usual)

@@ -15,6 +15,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.pipeline import item_pointer, multiply_add
 
 LANES = 16
 ROUGH_LANES = 32
@@ -63,16 +64,18 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(order))
 
 
+def _repeat(builder: Any, number: Any, count: int = LANES) -> Any:
+    blank = ir.VectorType(number.type, count)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(blank, number, _INDEX(0)), [0] * count)
+
+
 def _widen(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     """Return the arguments, with each number repeated across the lanes."""
     values = []
     lanes = _rough if _rough in signature.args else _lanes
     for kind, value in zip(signature.args, args, strict=True):
         if isinstance(kind, types.Number):
-            number = context.cast(builder, value, kind, lanes.dtype)
-            blank = context.get_value_type(lanes)(ir.Undefined)
-            first = builder.insert_element(blank, number, _INDEX(0))
-            value = _shuffle(builder, first, [0] * lanes.count)
+            value = _repeat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
         values.append(value)
     return values
 
@@ -111,6 +114,7 @@ for _symbol, _emit in {
     _define_operator(_symbol, _lanes, _lanes, _emit)
     _define_operator(_symbol, _rough, _rough, _emit)
 for _symbol, _sign in {
+    operator.eq: "==",
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",
@@ -130,17 +134,16 @@ def _absolute(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, index_kind = signature.args[:2]
-    array = context.make_array(kind)(context, builder, args[0])
-    index = (
-        cgutils.unpack_tuple(builder, args[1])
-        if isinstance(index_kind, types.BaseTuple)
-        else [args[1]]
-    )
     count = _kind_for(kind).count
+    is_pair = isinstance(index_kind, types.BaseTuple)
+    wanted = types.UniTuple(types.intp, 2) if is_pair else types.intp
+    index = context.cast(builder, args[1], index_kind, wanted)
     if context.enable_boundscheck:
-        last = [*index[:-1], builder.add(index[-1], index[-1].type(count - 1))]
-        cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=True)
-    first = cgutils.get_item_pointer(context, builder, kind, array, index)
+        start = builder.extract_value(index, 1) if is_pair else index
+        last = builder.add(start, cgutils.intp_t(count - 1))
+        last = builder.insert_value(index, last, 1) if is_pair else last
+        item_pointer(context, builder, kind, args[0], last)
+    first = item_pointer(context, builder, kind, args[0], index)
     return builder.bitcast(
         first, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer()
     )
@@ -245,15 +248,64 @@ lane_min = _reduction(_smaller)
 
 
 @extending.intrinsic
-def _low_bits_as_exponent(_: Any, values: Any) -> Any:
-    def emit(builder: Any, numbers: Any) -> Any:
-        bits = builder.shl(builder.bitcast(numbers, _INTEGERS), _INTEGERS([52] * LANES))
-        return builder.bitcast(bits, _DOUBLES)
+def _add_to_exponent(_: Any, values: Any, powers: Any) -> Any:
+    """Multiply `values` by 2 to the integers in the low bits of `powers`."""
 
-    return _lanes(values), _lowering(emit)
+    def emit(builder: Any, values: Any, powers: Any) -> Any:
+        bits = builder.shl(builder.bitcast(powers, _INTEGERS), _INTEGERS([52] * LANES))
+        return builder.bitcast(builder.add(builder.bitcast(values, _INTEGERS), bits), _DOUBLES)
+
+    return _lanes(values, powers), _lowering(emit)
 
 
-_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves round(x) + the exponent bias in the low bits
+@extending.intrinsic
+def _polynomial(_: Any, x: Any) -> Any:
+    """Return about 2^x for |x| <= 1/2, as its even terms plus its odd ones.
+
+    The loop keeps eight chains of products in step. Unrolled, LLVM would run them one after the
+    other, and the CPU would mostly wait.
+    """
+
+    def emit(builder: Any, x: Any) -> Any:
+        values = ir.ArrayType(ir.DoubleType(), len(_SERIES))(_SERIES)
+        series = cgutils.global_constant(builder, "series", values)
+        square = builder.fmul(x, x)
+        sums = [cgutils.alloca_once_value(builder, _DOUBLES([c] * LANES)) for c in _SERIES[:2]]
+        with cgutils.for_range(builder, _INDEX(len(_SERIES) // 2), _INDEX(1), _INDEX) as loop:
+            for k, total in enumerate(sums):
+                index = builder.add(builder.add(loop.index, loop.index), _INDEX(k))
+                term = _repeat(builder, builder.load(builder.gep(series, [_INDEX(0), index])))
+                builder.store(multiply_add(builder, builder.load(total), square, term), total)
+            body = builder.block
+        _forbid_unrolling(builder.module, body.terminator)
+        return multiply_add(builder, builder.load(sums[0]), x, builder.load(sums[1]))
+
+    return _lanes(x), _lowering(emit)
+
+
+def _forbid_unrolling(module: Any, back_edge: Any) -> None:
+    hint = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.values.MDValue(module, [hint], name=str(len(module.metadata)))
+    loop.operands = (loop, hint)  # LLVM knows a loop's node by its reference to itself.
+    back_edge.set_metadata("llvm.loop", loop)
+
+
+# Highest power first. All but the last interpolate (2^x - 1) / x at the Chebyshev nodes.
+_SERIES = (
+    4.4549606010172113e-10,
+    7.07258594927111e-09,
+    1.0178062445829852e-07,
+    1.321544258792168e-06,
+    1.525273382983615e-05,
+    0.0001540353044173605,
+    0.0013333558146416936,
+    0.009618129107606888,
+    0.0555041086648216,
+    0.24022650695910097,
+    0.6931471805599453,
+    1.0,
+)
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves round(x) in the low bits
 _SMALLEST_EXPONENT = -432.0  # products of smaller values would be denormal, which is slow
 LOG2_E = 1.4426950408889634
 
@@ -262,16 +314,8 @@ LOG2_E = 1.4426950408889634
 def exp2(x: Lanes) -> Lanes:
     """Return 2^x for x <= 0, to about one unit in the last place; 0 below 2^-432."""
     shifted = x + _ROUNDER
-    r = x - (shifted - _ROUNDER)
-    # This interpolates (2^r - 1) / r at the Chebyshev nodes of [-1/2, 1/2]. Taking its terms in
-    # pairs halves the chain of products that wait for each other.
-    square = r * r
-    p = square * 4.4549606010172113e-10 + (r * 7.07258594927111e-09 + 1.0178062445829852e-07)
-    p = p * square + (r * 1.321544258792168e-06 + 1.525273382983615e-05)
-    p = p * square + (r * 0.0001540353044173605 + 0.0013333558146416936)
-    p = p * square + (r * 0.009618129107606888 + 0.0555041086648216)
-    p = p * square + (r * 0.24022650695910097 + 0.6931471805599453)
-    return where(x > _SMALLEST_EXPONENT, (p * r + 1.0) * _low_bits_as_exponent(shifted), 0.0)
+    power = _add_to_exponent(_polynomial(x - (shifted - _ROUNDER)), shifted)
+    return where(x > _SMALLEST_EXPONENT, power, 0.0)
 
 
 @jit

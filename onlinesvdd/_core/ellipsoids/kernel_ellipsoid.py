@@ -81,17 +81,16 @@ class KernelEllipsoid(LogDet):
         self.factor.reserve(size)
 
     @jit
-    def column(self, points: Matrix, i: int) -> Vector:
+    def take_point(self, points: Matrix, i: int) -> None:
         point = self.point
         for j in range(self.kernel.n_features):
             point[j] = points[j, i]
-        return point
 
     @jit
     def reset(self) -> None:
         for slot in range(self.window.extent):
-            point = self.column(self.window.scaled, slot)
-            self.own_values[slot] = self.kernel.own_value(point, self.row)
+            self.take_point(self.window.scaled, slot)
+            self.own_values[slot] = self.kernel.own_value(self.point, self.row)
 
     @jit
     def review_ridge(self) -> None:
@@ -163,8 +162,8 @@ class KernelEllipsoid(LogDet):
         window = self.window
         rows = self.window_rows
         for a in range(self.factor.size):
-            point = self.column(self.packed, self.positions[a])
-            self.kernel.row(window.scaled, window.extent, point, rows[a])
+            self.take_point(self.packed, self.positions[a])
+            self.kernel.row(window.scaled, window.extent, self.point, rows[a])
         for i in range(0, window.extent, LANES):
             own_values = load(self.own_values, i)
             distances = self.distances(rows, i, own_values)
@@ -179,7 +178,8 @@ class KernelEllipsoid(LogDet):
         packed = self.packed
         self.pool.copy_points(self.window.scaled, self.kernel.n_features, packed)
         for k in range(count):
-            self.kernel.row(packed, count, self.column(packed, k), self.gram[k])
+            self.take_point(packed, k)
+            self.kernel.row(packed, count, self.point, self.gram[k])
             self.packed_own_values[k] = self.gram[k, k]
 
     @jit
@@ -274,6 +274,7 @@ class KernelEllipsoid(LogDet):
         window = self.window
         for slot in range(window.extent):
             if coefficients[slot] != 0:
-                self.kernel.row(window.scaled, window.extent, self.column(window.scaled, slot), row)
+                self.take_point(window.scaled, slot)
+                self.kernel.row(window.scaled, window.extent, self.point, row)
                 for i in range(0, window.extent, LANES):
                     store(out, i, load(out, i) + load(row, i) * coefficients[slot])

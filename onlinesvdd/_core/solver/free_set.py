@@ -164,8 +164,7 @@ class FreeSet(Problem):
         # Going round from this point, a chain of twins reads the column only once.
         for step in range(slot & -LANES, (slot & -LANES) + end, LANES):
             i = step if step < end else step - end
-            entries = load(column, i)
-            is_alike = (entries >= own_entry) & (entries <= own_entry)
+            is_alike = load(column, i) == own_entry
             if lane_bits(is_alike) == 0:
                 continue
             bits = lane_bits(is_alike & (load(self.way, i) * way > 0.0))

@@ -22,13 +22,13 @@ from onlinesvdd._core.compiler.struct import (
     grown,
     struct,
 )
-from onlinesvdd._core.solver.kernels import CALLABLE, RBF, Kernel, squared_distances
+from onlinesvdd._core.solver.kernels import CALLABLE, RBF, ROWS_PER_PASS, Kernel
 from onlinesvdd._core.solver.support import Support
 
 CACHE_BYTES = 64 * 2**20
 # Points near the boundary keep coming back to it, so their lines stay while there is room.
 FIRST_LINES = 24  # They are the largest part of a default model, and more save it little time.
-LINES_PER_PASS = 8  # The CPU fetches ahead along only so many arrays at once.
+MOST_FIRST_LINES = 64  # Wide points have two for each feature, as their columns are dear.
 NEVER = 2**62
 SCRATCH = 0  # the line for a column that is not cached
 
@@ -87,12 +87,16 @@ class Gram(Support):
         if self.n_lines > budget:
             self.line_of[self.line_of >= budget] = SCRATCH
             self.n_lines = budget
-        self.set_line_count(min(max(len(self.lines), FIRST_LINES), budget))
+        self.set_line_count(min(max(len(self.lines), self.first_lines()), budget))
 
     def grow_lines(self, wanted: int) -> None:
         # A default model seldom wants more than a few extra lines, and a narrow kernel many.
-        spare = min(max(wanted - FIRST_LINES, 4), wanted // 2)
-        self.set_line_count(min(max(wanted + spare, FIRST_LINES), self.line_budget()))
+        first = self.first_lines()
+        spare = min(max(wanted - first, 4), wanted // 2)
+        self.set_line_count(min(max(wanted + spare, first), self.line_budget()))
+
+    def first_lines(self) -> int:
+        return min(max(FIRST_LINES, 2 * len(self.points)), MOST_FIRST_LINES)
 
     def set_line_count(self, count: int) -> None:
         if self.lines.shape == (count, len(self.product)):
@@ -209,13 +213,7 @@ class Gram(Support):
     @jit
     def compute_column(self, slot: int, line: int) -> None:
         self.copy_point(slot, self.center)
-        out = self.lines[line]
-        if self.kernel.kind == RBF:
-            count = self.extent
-            squared_distances(self.points, count, self.center, self.features, self.n_features, out)
-            self.kernel.decay(out, count)
-        else:
-            self.kernel.row(self.points, self.extent, self.center, out)
+        self.row(self.points, self.extent, self.center, self.lines[line])
         if self.adapted:
             lines = self.lines
             multiplier = self.multiplier
@@ -379,10 +377,10 @@ class Gram(Support):
         which = self.batch_lines
         steps = self.batch_steps
         # Starting where the last batch ended finds those lines still in the CPU's cache.
-        self.adds_backwards = not self.adds_backwards
-        for group in range(0, count, LINES_PER_PASS):
-            first = ((count - 1) & -LINES_PER_PASS) - group if self.adds_backwards else group
-            stop = min(first + LINES_PER_PASS, count)
+        self.adds_backwards ^= count > ROWS_PER_PASS
+        for group in range(0, count, ROWS_PER_PASS):
+            first = ((count - 1) & -ROWS_PER_PASS) - group if self.adds_backwards else group
+            stop = min(first + ROWS_PER_PASS, count)
             for i in range(0, self.extent, LANES):
                 change = load(lines, (which[first], i)) * steps[first]
                 for k in range(first + 1, stop):

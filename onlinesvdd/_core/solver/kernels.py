@@ -21,6 +21,7 @@ from onlinesvdd._core.compiler.struct import (
 RBF, LAPLACIAN, LINEAR, POLY, CALLABLE = range(5)
 KINDS = {"rbf": RBF, "laplacian": LAPLACIAN, "linear": LINEAR, "poly": POLY}
 
+ROWS_PER_PASS = 8  # The CPU fetches ahead along only so many arrays at once.
 MAX_FEATURES = 10_000
 LARGEST_VALUE = 1e240  # leaves room to multiply by any weight and sum over any window
 
@@ -33,36 +34,31 @@ def nth(features: Indices | None, k: int) -> int:
 
 
 @jit
-def squared_distances(
+def rbf_row(
     points: Matrix,
     count: int,
     query: Vector,
     features: Indices | None,
     n_features: int,
+    gamma: float,
     out: Vector,
 ) -> None:
     """Fill `out` for the first `count` points. It sums differences, as expanded norms cancel.
 
     The sum is over the first `n_features` of `features`, or of all if that is None.
     """
-    # Passes along four features at a time read memory faster than one pass across them all.
-    n_first = min(n_features, (n_features + 3) % 4 + 1)
-    for i in range(0, count, LANES):
-        total = splat(0.0)
-        for k in range(n_first):
-            j = nth(features, k)
-            gap = load(points, (j, i)) - query[j]
-            total += gap * gap
-        store(out, i, total)
-    for k in range(n_first, n_features, 4):
-        four = nth(features, k), nth(features, k + 1), nth(features, k + 2), nth(features, k + 3)
-        center = query[four[0]], query[four[1]], query[four[2]], query[four[3]]
+    factor = -LOG2_E * gamma
+    # The last pass is a full one, so that its reads overlap the arithmetic of the exponential.
+    for left in range(max(n_features - 1, 0) & -ROWS_PER_PASS, -1, -ROWS_PER_PASS):
+        stop = n_features - left
+        first = max(stop - ROWS_PER_PASS, 0)
         for i in range(0, count, LANES):
-            total = load(out, i)
-            for j in range(4):
-                gap = load(points, (four[j], i)) - center[j]
+            total = load(out, i) if first else splat(0.0)
+            for k in range(first, stop):
+                j = nth(features, k)
+                gap = load(points, (j, i)) - query[j]
                 total += gap * gap
-            store(out, i, total)
+            store(out, i, total if left else exp2(total * factor))
 
 
 @struct
@@ -113,29 +109,20 @@ class Kernel(Struct):
             self.ask_callable(points.ctypes.data, points.shape[1], count, query, out)
             return
         if kind == RBF:
-            squared_distances(points, count, query, None, self.n_features, out)
-        else:
-            for i in range(0, count, LANES):
-                total = splat(0.0)
-                for j in range(self.n_features):
-                    values = load(points, (j, i))
-                    total += abs(values - query[j]) if kind == LAPLACIAN else values * query[j]
-                store(out, i, total)
-        if kind <= LAPLACIAN:
-            self.decay(out, count)
-        elif kind == POLY:
-            for i in range(0, count, LANES):
-                base = power = load(out, i) * self.gamma + self.coef0
-                for _ in range(1, self.degree):
-                    power *= base
-                store(out, i, power)
-
-    @jit
-    def decay(self, distances: Vector, count: int) -> None:
-        """Turn distances into a radial kernel's values, in place."""
-        factor = -LOG2_E * self.gamma
+            rbf_row(points, count, query, None, self.n_features, self.gamma, out)
+            return
         for i in range(0, count, LANES):
-            store(distances, i, exp2(load(distances, i) * factor))
+            total = splat(0.0)
+            for j in range(self.n_features):
+                values = load(points, (j, i))
+                total += abs(values - query[j]) if kind == LAPLACIAN else values * query[j]
+            if kind == LAPLACIAN:
+                total = exp2(total * (-LOG2_E * self.gamma))
+            elif kind == POLY:
+                base = total = total * self.gamma + self.coef0
+                for _ in range(1, self.degree):
+                    total *= base
+            store(out, i, total)
 
     @jit
     def own_value(self, query: Vector, scratch: Vector) -> float:

@@ -81,11 +81,12 @@ class Problem(Struct):
 
     @jit
     def gradient(self, slot: int) -> float:
-        return self.linear_scale * self.linear[slot] - 2 * self.gram.product[slot]
+        return 2 * (self.linear[slot] * (self.linear_scale / 2) - self.gram.product[slot])
 
     @jit
-    def gradients(self, first: int) -> Lanes:
-        return load(self.linear, first) * self.linear_scale - load(self.gram.product, first) * 2.0
+    def half_gradients(self, first: int) -> Lanes:
+        """Return g / 2, which is one operation, from this slot on."""
+        return load(self.linear, first) * (self.linear_scale / 2) - load(self.gram.product, first)
 
     @jit
     def note_way(self, slot: int) -> None:
@@ -114,10 +115,12 @@ class Problem(Struct):
         low = splat(-math.inf)
         high = splat(math.inf)
         for i in range(0, self.gram.extent, LANES):
-            gradient = self.gradients(i)
+            half = self.half_gradients(i)
             ways = load(way, i)
-            low = maximum(minimum(gradient, ways), low)
-            high = minimum(maximum(gradient, ways), high)
+            low = maximum(minimum(half, ways), low)
+            high = minimum(maximum(half, ways), high)
+        low += low
+        high += high
         store(self.lane_low, 0, low)
         store(self.lane_high, 0, high)
         self.mu_low = max(lane_max(low), most_free)
@@ -164,7 +167,9 @@ class Problem(Struct):
     def count_rounding(self, n_columns: int, ridge_step: float) -> None:
         """Add to `noise`. Most errors add as a random walk, but repeated points repeat theirs."""
         rounding = UPDATE_ROUNDING * (self.mass * self.largest_diagonal + ridge_step)
-        self.noise = math.hypot(self.noise, rounding * math.sqrt(1 + n_columns / 4)) + rounding / 2
+        unit = max(self.noise, rounding, 1e-300)  # Their own squares could overflow.
+        square = (self.noise / unit) ** 2 + (rounding / unit) ** 2 * (1 + n_columns / 4)
+        self.noise = unit * math.sqrt(square) + rounding / 2
 
     @entry
     def recompute(self) -> None:

@@ -13,6 +13,7 @@ from onlinesvdd._core.compiler.simd import (
     maximum,
     minimum,
     rounded,
+    splat,
     store,
     zeros_for,
 )
@@ -26,7 +27,6 @@ from onlinesvdd._core.compiler.struct import (
     struct,
 )
 from onlinesvdd._core.solver.gram import Gram
-from onlinesvdd._core.solver.kernels import squared_distances
 
 CHUNK = 64  # Only this many terms are added in float32, which bounds their rounding.
 POWER = 16  # e^t is taken as (e^(t / POWER))^POWER, so that a short series will do.
@@ -90,9 +90,12 @@ class RoughSums(Struct):
                 for k in range(min(ROUGH_LANES, target.extent - i)):
                     product[i + k] += mass * np.float64(sums[k])
         distances = self.distances
-        squared_distances(
-            target.points, target.extent, self.origin, None, kernel.n_features, distances
-        )
+        for i in range(0, target.extent, LANES):
+            total = splat(0.0)
+            for j in range(kernel.n_features):
+                gap = load(target.points, (j, i)) - self.origin[j]
+                total += gap * gap
+            store(distances, i, total)
         least = FIXED_ERROR + ERROR_PER_FEATURE * kernel.n_features
         gamma = kernel.gamma
         for slot in range(target.extent):

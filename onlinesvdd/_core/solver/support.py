@@ -26,7 +26,7 @@ from onlinesvdd._core.compiler.struct import (
     struct,
     zeros,
 )
-from onlinesvdd._core.solver.kernels import Kernel
+from onlinesvdd._core.solver.kernels import RBF, Kernel, rbf_row
 
 # |x - y|^2 as |x|^2 + |y|^2 - 2 x'y takes half the arithmetic, but cancels. While gamma |x|^2 times
 # the root of the number of features is below this, a kernel value is off by about 1e-15, for any y.
@@ -94,10 +94,19 @@ class Support(Struct):
         if not same:
             self.probe_is_current = False
             self.probe_own_value = self.kernel.own_value(probe, self.probe_row)
-            self.kernel.row(self.support_points, self.n_support, probe, self.probe_row)
+            self.row(self.support_points, self.n_support, probe, self.probe_row)
             self.probe_sum = dot(self.probe_row, self.support_weights, self.n_support)
             self.probe_is_current = True
         return self.probe_sum
+
+    @entry
+    def row(self, points: Matrix, count: int, query: Vector, out: Vector) -> None:
+        """Do as the kernel's `row` does, for some of our points, skipping what features it can."""
+        kernel = self.kernel
+        if kernel.kind == RBF and not self.has_unlisted_feature(query):
+            rbf_row(points, count, query, self.features, self.n_features, kernel.gamma, out)
+        else:
+            kernel.row(points, count, query, out)
 
     @jit
     def copy_point(self, slot: int, out: Vector) -> None:

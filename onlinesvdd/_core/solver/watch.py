@@ -34,7 +34,7 @@ class WatchedSet(FreeSet):
         if self.factor.size * self.gram.extent < WORTH_WATCHING:
             return
         for i in range(0, self.gram.extent, LANES):
-            is_near = abs(self.gradients(i) - self.mu) < self.watch_margin
+            is_near = abs(self.half_gradients(i) - self.mu / 2) < self.watch_margin / 2
             self.watch_lanes(i, lane_bits(is_near & (abs(load(self.way, i)) > 0.0)))
         growth = 3 * WANTED / (2 * WANTED + self.n_watched) if self.n_watched else 10.0
         least = self.allowed_residual()
@@ -69,11 +69,11 @@ class WatchedSet(FreeSet):
         n_steps = self.n_moved
         if self.n_watched == 0 or n_steps > len(gram.lines):
             return False
-        # Note each change of weight that the gradients lack, and where its line starts in memory.
+        # Note each change of weight that the gradients lack, and its line.
         for k in range(n_steps):
             line = gram.line_of[self.moved[k]]
             gram.batch_steps[k] = gram.step_ahead(self.moved[k], self.weights)
-            gram.batch_lines[k] = line * gram.lines.shape[1]
+            gram.batch_lines[k] = line
             if line == SCRATCH and gram.batch_steps[k] != 0:
                 return False
         level = self.gradient_ahead(self.free[0], n_steps)
@@ -91,20 +91,23 @@ class WatchedSet(FreeSet):
     @jit
     def gradient_ahead(self, slot: int, n_steps: int) -> float:
         """Return a point's g once the first `n_steps` of the noted steps are taken."""
-        lines = self.gram.lines
-        line = self.gram.line_of[slot]
-        # The point's own line has the same entries, nearer together.
-        start = slot if line == SCRATCH else line * lines.shape[1]
-        offsets = self.gram.batch_lines if line == SCRATCH else self.moved
         steps = self.gram.batch_steps
-        cells = lines.ravel()
         # Four sums cut the wait for each addition.
         a = b = c = d = 0.0
         for k in range(0, n_steps - 3, 4):
-            a += cells[start + offsets[k]] * steps[k]
-            b += cells[start + offsets[k + 1]] * steps[k + 1]
-            c += cells[start + offsets[k + 2]] * steps[k + 2]
-            d += cells[start + offsets[k + 3]] * steps[k + 3]
+            a += self.entry_of_step(slot, k) * steps[k]
+            b += self.entry_of_step(slot, k + 1) * steps[k + 1]
+            c += self.entry_of_step(slot, k + 2) * steps[k + 2]
+            d += self.entry_of_step(slot, k + 3) * steps[k + 3]
         for k in range(n_steps & -4, n_steps):
-            a += cells[start + offsets[k]] * steps[k]
+            a += self.entry_of_step(slot, k) * steps[k]
         return self.gradient(slot) - 2 * ((a + b) + (c + d))
+
+    @jit
+    def entry_of_step(self, slot: int, k: int) -> float:
+        gram = self.gram
+        line = gram.line_of[slot]
+        # The point's own line has the same entries, nearer together.
+        if line != SCRATCH:
+            return gram.lines[line, self.moved[k]]
+        return gram.lines[gram.batch_lines[k], slot]
