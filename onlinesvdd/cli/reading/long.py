@@ -159,7 +159,8 @@ class Pivot:
             lines = lines.unique([*moment, TAG, VALUE], keep="first", maintain_order=True)
         keys = np.array(lines[KEY].rle_id() if KEY in lines else np.zeros(len(lines)), np.int64)
         arrays = (lines[name].to_numpy(writable=True) for name in (TIME, TAG))
-        rows, n_clashes = _number_rows(keys, *arrays)
+        rows = np.empty(len(lines), np.int64)
+        n_clashes = _number_rows(keys, *arrays, rows, np.full(len(self.tags), -1))
         self._n_lines += len(lines) - len(self._waiting)
         self._n_clashes += n_clashes
         # With one file and no other column, the times are merely coarse.
@@ -173,14 +174,14 @@ class Pivot:
 
 
 @entry
-def _number_rows(keys: np.ndarray, times: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return the row of each line, and how many lines clash with one of their tag and time.
+def _number_rows(
+    keys: np.ndarray, times: np.ndarray, tags: np.ndarray, rows: np.ndarray, latest: np.ndarray
+) -> int:
+    """Set each line's row, and each tag's `latest`. Count the lines that repeat a tag and time.
 
     The lines of one time join the row before, if it is recent and has none of their tags. The
     second reading of a tag at one time goes with the other tags' second.
     """
-    rows = np.empty(len(tags), np.int64)
-    latest = np.full(MOST_SENSORS, -1)  # the last row of each tag
     row = -1
     head = start = n_clashes = 0  # the first lines of the row and of this time
     for end in range(1, len(tags) + 1):
@@ -196,4 +197,4 @@ def _number_rows(keys: np.ndarray, times: np.ndarray, tags: np.ndarray) -> tuple
             n_clashes += rows[line] > first
             row = max(row, rows[line])
         start = end
-    return rows, n_clashes
+    return n_clashes
