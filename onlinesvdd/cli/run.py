@@ -17,6 +17,7 @@ from onlinesvdd.cli.console import note, plural
 from onlinesvdd.cli.findings import Finding
 from onlinesvdd.cli.intake import Intake
 from onlinesvdd.cli.judges import JUDGES, IncidentJudge, key_text
+from onlinesvdd.cli.memory import HeapTrimmer
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.paging.metrics import Metrics
 from onlinesvdd.cli.paging.outbox import Notice, Outbox
@@ -86,6 +87,7 @@ class Run:
         if metrics:
             metrics.outbox = self.outbox
             metrics.add_findings(self.judge.still_open())
+        self._heap = HeapTrimmer()
         self._keys: set[str | None] = set()
         self._unsaved = False
         self._has_news = False
@@ -134,6 +136,7 @@ class Run:
     def _step(self, batch: Batch | None) -> None:
         if batch:
             self._judge(batch)
+            self._heap.trim_if_due()
         if self.table.live:
             self._check_silence(list(self.arrivals.late()))
         if self.metrics:

@@ -42,15 +42,25 @@ def split_frame(frame: Any, key: Hashable, t: Hashable | None) -> tuple[Any, Any
 
 def number_keys(keys: Any, n_rows: int) -> tuple[np.ndarray, list[Hashable]]:
     """Return the distinct keys, after the index among them of each row's."""
+    codes, distinct = _factorize(keys)
+    if (codes < 0).any():
+        raise ValueError(f"the key is missing in row {codes.argmin()}")
+    if len(codes) != n_rows:
+        raise ValueError(f"there are {len(codes)} keys for {n_rows} rows")
+    return codes, distinct
+
+
+def _factorize(keys: Any) -> tuple[np.ndarray, list[Hashable]]:
+    """A missing key gets -1. Polars numbers its own text, since importing pandas takes 60 MB."""
+    if nw.dependencies.is_polars_series(keys) and keys.dtype.to_python() is str:
+        texts = keys.drop_nulls().unique(maintain_order=True).to_list()
+        numbers = keys.cast(str).replace_strict(texts, range(len(texts)), default=-1)
+        return numbers.to_numpy().astype(np.intp), texts
     import pandas as pd
 
     if isinstance(keys, list | tuple):
         keys = pd.Series(keys)
     codes, distinct = pd.factorize(keys if hasattr(keys, "iloc") else np.asarray(keys))
-    if (codes < 0).any():
-        raise ValueError(f"the key is missing in row {codes.argmin()}")
-    if len(codes) != n_rows:
-        raise ValueError(f"there are {len(codes)} keys for {n_rows} rows")
     return codes, distinct.tolist()
 
 

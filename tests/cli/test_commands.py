@@ -272,3 +272,12 @@ def test_the_demo_races_and_writes_a_report_without_scikit_learn(tmp_path):
     assert auc["SVDD"] >= 0.97
     assert auc["HalfSpaceTrees"] > 0.9
     assert '"title":"Incident 1"' in (tmp_path / "onlinesvdd-demo.html").read_text("utf-8")
+
+
+def test_a_keyed_run_does_not_spend_memory_on_pandas(save):
+    log = save(csv(tables.interleave(a=FAULTY, b=FAULTY)))
+    script = "import sys; sys.modules['pandas'] = None; from onlinesvdd.cli import main; main()"
+    command = [sys.executable, "-c", script, "monitor", log, "--key", "machine", "--state", "state"]
+    result = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "opened" in result.stdout
