@@ -276,8 +276,8 @@ def test_the_demo_races_and_writes_a_report_without_scikit_learn(tmp_path):
 
 def test_a_keyed_run_does_not_spend_memory_on_pandas(save):
     log = save(csv(tables.interleave(a=FAULTY, b=FAULTY)))
-    script = "import sys; sys.modules['pandas'] = None; from onlinesvdd.cli import main; main()"
+    script = "import sys, onlinesvdd.cli as c; c.main(standalone_mode=False); print(*sys.modules)"
     command = [sys.executable, "-c", script, "monitor", log, "--key", "machine", "--state", "state"]
-    result = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert "opened" in result.stdout
+    words = subprocess.check_output(command, env=ENVIRONMENT, text=True).split()
+    assert "polars" in words
+    assert "pandas" not in words

@@ -158,9 +158,9 @@ class Pivot:
         if self.roles.live or several:  # these may repeat themselves
             lines = lines.unique([*moment, TAG, VALUE], keep="first", maintain_order=True)
         keys = np.array(lines[KEY].rle_id() if KEY in lines else np.zeros(len(lines)), np.int64)
-        arrays = (lines[name].to_numpy(writable=True) for name in (TIME, TAG))
+        times, tags = (lines[name].to_numpy(writable=True) for name in (TIME, TAG))
         rows = np.empty(len(lines), np.int64)
-        n_clashes = _number_rows(keys, *arrays, rows, np.full(len(self.tags), -1))
+        n_clashes = _number_rows(keys, times, tags, rows, np.full(len(self.tags), -1))
         self._n_lines += len(lines) - len(self._waiting)
         self._n_clashes += n_clashes
         # With one file and no other column, the times are merely coarse.
