@@ -123,6 +123,16 @@ def test_fresh_kernel_sums_are_accurate_at_any_distance_from_the_origin(d, level
     assert np.abs(qp.gram.product[:70] - exact).max() < 2e-15 * qp.total
 
 
+def test_twins_on_opposite_bounds_do_not_stall_the_solver():
+    """Rounded readings under a narrow kernel free several violators, nearly alike, at once."""
+    noise = np.random.default_rng(0).normal(size=3000)
+    readings = np.round((np.sin(np.arange(3000) / 90) + 0.2 * noise) / 0.01) * 0.01
+    model = SVDD(gamma=60, scale=False)
+    model.learn_many(readings[:, None])
+    assert model.n_recoveries == 0
+    reference.assert_optimal_ball(model)
+
+
 def test_a_feature_that_was_zero_counts_once_it_moves():
     rows = streams.make("gaussian", 150, 6)
     rows[:60, 1] = rows[:100, 4] = 0

@@ -98,35 +98,51 @@ class FreeSet(Problem):
         """Step towards the free points' optimum. Return False if a bound stopped it short."""
         self.find_direction()
         factor = self.factor
-        direction = factor.result
+        left = 1.0
+        while True:
+            length, blocker = self.advance(left)
+            if blocker < 0:
+                return True
+            left = max(left - length, 0.0)
+            way = RISES if factor.result[blocker] > 0 else FALLS
+            # A violator that has not moved keeps no place for a twin on the other bound. That one
+            # could not follow if the direction turned, and the descent would end where it began.
+            if length == 0 or not self.pass_to_twin(blocker, way):
+                break
+        # The next step aims at what is left of this one.
+        for k in range(0, factor.size, LANES):
+            store(factor.target, k, load(factor.work, k) * (2 * left))
+        self.deficit *= left
+        self.bind(blocker)
+        return False
+
+    @jit
+    def advance(self, length: float) -> tuple[float, int]:
+        """Move along the direction by `length` at most. Return how far that was, and the position
+        of the point that met its bound, or -1.
+        """
+        direction = self.factor.result
+        size = self.factor.size
         free = self.free
         weights = self.weights
         lower = self.lower
         upper = self.upper
-        length = 1.0
         blocker = -1
-        for k in range(factor.size):
+        for k in range(size):
             slot = free[k]
             reached = weights[slot] + length * direction[k]
             if reached < lower[slot] or reached > upper[slot]:
                 bound = upper[slot] if direction[k] > 0 else lower[slot]
                 length = max((bound - weights[slot]) / direction[k], 0.0)
                 blocker = k
-        for k in range(factor.size):
+        for k in range(size):
             slot = free[k]
             reached = weights[slot] + length * direction[k]
             weights[slot] = min(max(reached, lower[slot]), upper[slot])
-        if blocker < 0:
-            return True
-        slot = free[blocker]
-        weights[slot] = upper[slot] if direction[blocker] > 0 else lower[slot]
-        # The next step aims at what is left of this one.
-        for k in range(0, factor.size, LANES):
-            store(factor.target, k, load(factor.work, k) * (2 * (1 - length)))
-        self.deficit *= 1 - length
-        if not self.pass_to_twin(blocker, RISES if direction[blocker] > 0 else FALLS):
-            self.bind(blocker)
-        return False
+        if blocker >= 0:
+            slot = free[blocker]
+            weights[slot] = upper[slot] if direction[blocker] > 0 else lower[slot]
+        return length, blocker
 
     @jit
     def pass_to_twin(self, position: int, way: float) -> bool:
