@@ -5,6 +5,7 @@ import inspect
 import time
 from collections.abc import Callable
 from threading import get_ident
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from onlinesvdd._core.compiler.callbacks import ABANDONED, WAITING, tally
@@ -61,7 +62,7 @@ def has_struct(model: Any, status: int) -> bool:
 
 def in_turn(method: Method) -> Method:
     """Make a method wait for its model's turn. `Storable` does this to every public one."""
-    wrapper = _wrap_with(*_spelled_out(method))(method)
+    wrapper = _wrap_with(*_spelled_out(method))(_by_position(method))
     wrapper.__defaults__ = method.__defaults__
     wrapper.__kwdefaults__ = method.__kwdefaults__
     wrapper.takes_turn = True
@@ -123,8 +124,18 @@ def _spelled_out(method: Callable[..., Any]) -> tuple[str, str]:
     """Return as source a method's parameters after the first, and the arguments that pass them."""
     _, *given = inspect.signature(method, follow_wrapped=False).parameters.values()
     bare = [inspect.Parameter(it.name, max(it.kind, it.POSITIONAL_OR_KEYWORD)) for it in given]
-    passed = [f"{it}={it}" if it.kind == it.KEYWORD_ONLY else str(it) for it in bare]
+    passed = sorted(map(str, bare), key=lambda text: text.count("*"))
     return str(inspect.Signature(bare))[1:-1], ", ".join(passed)
+
+
+def _by_position(method: Any) -> Callable[..., Any]:
+    """Return a copy of a function that takes its keyword-only parameters by position too.
+
+    CPython's quick way of calling is only for such functions.
+    """
+    code = method.__code__
+    code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
+    return FunctionType(code, method.__globals__, closure=method.__closure__)
 
 
 def _root_of(model: Any) -> Any:
