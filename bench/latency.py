@@ -34,7 +34,8 @@ def measure(window: int) -> list[list[str]]:
     widened[:, 0] *= 10
     seconds_by_row(SVDD(window), filling[:50])  # This loads the compiled code.
     model = SVDD(window)
-    phases = {"Filling": filling, "Sliding": sliding, "Rescaling": widened[: window // 10]}
+    # The scale is looked at five times a window, so a quarter of one is sure to change it.
+    phases = {"Filling": filling, "Sliding": sliding, "Rescaling": widened[: window // 4]}
     lines = []
     for name, phase in phases.items():
         seconds = seconds_by_row(model, phase)

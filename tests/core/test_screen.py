@@ -8,6 +8,7 @@ import onlinesvdd
 from bench import streams
 from onlinesvdd import SVDD
 from onlinesvdd._core.balls.screen import FAR
+from onlinesvdd._core.compiler.jit import entry
 from onlinesvdd.models import quadratic
 from tests import reference
 
@@ -105,3 +106,25 @@ def test_the_error_bound_is_that_of_the_plain_solver(screened):
     long, plain = (onlinesvdd.error_bound(model, margin=5.0, delta=0.5) for model in models)
     assert long == pytest.approx(plain, rel=1e-9)
     assert plain < 1
+
+
+@entry
+def sum_roughly(core):
+    gram = core.qp.gram
+    core.window.limit = core.kernel.input_limit()
+    core.window.rescale()
+    gram.extent = core.window.extent
+    gram.reset(core.qp.weights)
+    core.screen.rough.add(gram, gram, core.screen.errors)
+
+
+def test_a_rough_kernel_value_is_within_its_bound_at_every_distance():
+    rows = np.sqrt(np.linspace(0, 60, 4000))[:, None]
+    model = SVDD(window_size=4000, gamma=1.0, scale=False)
+    model._fill(rows, np.ones(4000))
+    core = model._core
+    core.qp.weights[0] = 1.0
+    sum_roughly(core)
+    gaps = np.abs(core.qp.gram.product[:4000] - np.exp(-(rows[:, 0] ** 2)))
+    assert 1e-6 < gaps.max() < 3e-6
+    assert (gaps <= core.screen.errors[:4000]).all()

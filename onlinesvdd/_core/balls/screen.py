@@ -21,14 +21,15 @@ from onlinesvdd._core.solver.rough_sums import RoughSums
 
 FAR = -1  # the position of a point that is not near
 GONE = -1  # the slot of a near point that has left the window
-# The costs of starting an epoch, in units of what one near point adds to one solve. Measured.
-COST_PER_POINT = 8.0
-COST_PER_KERNEL_VALUE = 0.25
+# The cost of starting an epoch, in units of what one near point adds to one solve. Measured. The
+# points that come near are left out of it: a wider margin would only bring more of them. It must
+# be above 1, so that the margin grows whenever a proof fails at once.
+COST_PER_POINT = 3.0
 # Limits on the margin, relative to the sum of the weights. Gradients span at most twice that sum.
 LEAST_MARGIN = 1e-5
 MOST_MARGIN = 8.0
 # A near point stays so until it has this much more slack, as bringing it back is dear.
-HYSTERESIS = 0.3
+HYSTERESIS = 0.2
 # An epoch also ends when arrivals and departures have added this much to its near points.
 GROWTH = 1.5
 SPARE_POSITIONS = 64
@@ -232,8 +233,8 @@ class Screen(Struct):
             self.noise += UPDATE_ROUNDING * near.mass + near.noise * (
                 1 - near.base_mass / near.mass
             )
-        # Solves cost about the cube of the margin for each epoch. If the proof fails at once,
-        # the margin doubles, so that in the end every point is near.
+        # Solves cost about the cube of the margin for each epoch. If the proof keeps failing at
+        # once, the margin grows until every point is near.
         balance = self.cost_of_start / max(self.cost_of_solves, 1.0)
         self.margin *= min(max(balance ** (1 / 3), 0.5), 2.0)
 
@@ -261,7 +262,6 @@ class Screen(Struct):
         inside_limit, outside_limit = self.find_limits(total)
         is_noisy = 2 * self.noise > near.allowed_residual() * min(total / max(near.mass, 1e-300), 1)
         self.clear_near()
-        n_evaluated = 0
         for slot in range(gram.extent):
             was_near = self.position_of[slot] != FAR
             extra = HYSTERESIS * self.margin if was_near else 0.0
@@ -271,7 +271,6 @@ class Screen(Struct):
                 gram.copy_point(slot, gram.center)
                 gram.product[slot] = gram.evaluate(gram.center)
                 self.errors[slot] = 0.0
-                n_evaluated += 1
             position = self.make_near(slot)
             near.linear[position] = self.gradient(slot)
             near.lower[position] = -whole.weights[slot]
@@ -281,7 +280,6 @@ class Screen(Struct):
         self.noise = 0.0 if is_noisy else self.noise
         self.drift = self.cost_of_solves = 0.0
         self.cost_of_start = COST_PER_POINT * max(gram.extent, near.gram.extent, 1)
-        self.cost_of_start += COST_PER_KERNEL_VALUE * n_evaluated * gram.n_support
         self.most_positions = int(GROWTH * near.gram.extent) + SPARE_POSITIONS
         near.mass = near.base_mass = self.base_total
         near.restart()

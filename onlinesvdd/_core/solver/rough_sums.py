@@ -29,21 +29,25 @@ from onlinesvdd._core.compiler.struct import (
 from onlinesvdd._core.solver.gram import Gram
 
 CHUNK = 64  # Only this many terms are added in float32, which bounds their rounding.
-POWER = 16  # e^t is taken as (e^(t / POWER))^POWER, so that a short series will do.
+UNIT = 0.060340510838644584  # of the exponent; in it the series has no factor on its last term
 LARGEST_COORDINATE = 1e15  # Its square is finite in float32.
 
-# The error of one kernel value is at most the sum of these three. The first holds 2.7e-6 from
+# The error of one kernel value is at most the sum of these three. The first holds 1.9e-6 from
 # the series, 2.4e-6 from rounding it and its powers, and 2.1e-6 from rounding the sum.
-FIXED_ERROR = 8e-6
+FIXED_ERROR = 7e-6
 ERROR_PER_FEATURE = 3e-8
 ERROR_PER_WIDTH = 1.2e-7  # for each kernel width between the point and the origin
 
 
 @jit
 def rough_growth(u: Lanes) -> Lanes:
-    """Return about e^(POWER * u) for u >= 0. It may overflow, as only its inverse is used."""
-    power = (((u * (1 / 24) + 1 / 6) * u + 0.5) * u + 1.0) * u + 1.0
-    for _ in range(4):
+    """Return about e^(u / UNIT) for u >= 0, as the eighth power of a short series.
+
+    The series is fitted for the least absolute error in the inverse. Only that is used, so the
+    result may overflow.
+    """
+    power = (((u + 1.43525863) * u + 2.14881325) * u + 2.07152247) * u + 1.0
+    for _ in range(3):
         power *= power
     return power
 
@@ -79,7 +83,7 @@ class RoughSums(Struct):
             return
         kernel = target.kernel
         self.choose_origin(target.points, target.extent, kernel.n_features)
-        unit = math.sqrt(kernel.gamma / POWER)
+        unit = math.sqrt(kernel.gamma * UNIT)
         for first in range(0, source.n_support, CHUNK):
             count = self.take_centers(source, first, unit, mass)
             for i in range(0, target.extent, ROUGH_LANES):
