@@ -69,6 +69,13 @@ class Gauge:
         self.last = nan
         self.step = inf
         self.n_readings = self.n_changes = 0
+        self.lowest = inf
+        self.highest = -inf
+
+    def dwell(self):
+        if self.highest - self.lowest <= gauges.FLAG_STEPS * self.step:
+            return 1
+        return max(tuning.DWELL * self.n_readings / self.n_changes, 1)
 
     def least_spread(self):
         step = self.step if self.n_changes else TINY
@@ -81,6 +88,8 @@ class Gauge:
             self.step = min(self.step, abs(value - self.last))
             self.n_changes += 1
         self.n_readings += 1
+        self.lowest = min(self.lowest, value)
+        self.highest = max(self.highest, value)
         self.last = value
 
 
@@ -272,9 +281,11 @@ class View:
             softened = (surprise + math.hypot(surprise, self.emphasis)) / 2
             self.surprise = softened if surprise else 0.0
 
-    def rate_mean_of(self, reading, previous, spread, least, bound=inf):
+    def rate_mean_of(self, reading, previous, spread, least, dwell, bound=inf):
         """Rate a running mean, which a lone spike does not enter and which leaves no long trail."""
-        floor = least / sqrt(2 * self.rows - 1)
+        n_averaged = 2 * self.rows - 1
+        rounding = least / sqrt(max(n_averaged / dwell, 1))
+        floor = max(rounding, tuning.WHITE_FLOOR * spread / sqrt(n_averaged))
         if isnan(reading) or (self.is_centered and self.count == 0):
             self.rate(reading, floor)
             return
@@ -452,7 +463,7 @@ class Curve:
 
     def learn(self, x, y, linear):
         error = abs(y - self.forecast(x, 1)[0])
-        bound = tuning.SHIFT_BOUND * max(linear, self.linear_error)
+        bound = tuning.MISFIT_BOUND * max(linear, self.linear_error)
         error = linear if isnan(error) else min(error, bound)
         knot = min(self.knots, key=lambda it: abs(x - it.x), default=None)
         if knot is None or abs(x - knot.x) > self.reach:
@@ -518,14 +529,14 @@ class Channel:
         self.views["relation"] = View("relation", is_centered=True, is_two_sided=False)
         self.previous = dict.fromkeys(("value", "residual"), nan)
         self.had_level = True
-        self.usual_spread = 0.0
+        self.usual_spread = self.aftermath = 0.0
         self.pending = {}
 
     def expect(self, value, slot):
         """Split a value into what is expected of it now, and a residual."""
         self.value = value
         self.has_level = self.level.count > 0
-        self.least = max(self.gauge.least_spread(), self.day.least_spread())
+        self.least = max(self.gauge.least_spread(), self.day.least_spread(), self.aftermath)
         self.spread = max(self.level.spread if self.has_level else self.usual_spread, self.least)
         removed = self.day.remove(slot, value, self.usual_spread)
         self.adjusted, width, self.roughness, self.quiet = removed
@@ -541,9 +552,11 @@ class Channel:
         swing = views["swing"]
         signal = self.swing.signal(self.residual, swing.last, swing.rows, *sizes, self.quiet)
         swing.rate(signal, tuning.SWING_FLOOR)
-        views["shift"].rate_mean_of(*residuals, *sizes, tuning.SHIFT_BOUND)
+        dwell = self.gauge.dwell()
+        views["shift"].rate_mean_of(*residuals, *sizes, dwell, tuning.SHIFT_BOUND)
         least = self.least if self.has_level else inf
-        views["record"].rate_mean_of(self.value, self.previous["value"], self.spread, least)
+        values = self.value, self.previous["value"]
+        views["record"].rate_mean_of(*values, self.spread, least, dwell)
         usual = clip(self.residual, row_view.USUAL_SPREADS * self.spread)
         doubt = max(views["shift"].doubt - row_view.SLIGHT_DOUBT, 1)
         self.tempered = usual + (self.residual - usual) / doubt
@@ -566,11 +579,13 @@ class Channel:
     def weigh_relation(self, linear, values):
         curve = self.curve
         misfit = self.linear_misfit = linear
+        least = max(self.least, tuning.RELATION_FLOOR * self.spread)
         if curve.error < relations.CURVE_ADVANTAGE * curve.linear_error:
+            least = self.least
             expected, error = curve.forecast(values[curve.partner], curves.SETTLED)
             misfit = (self.value - expected) / max(error / max(curve.error, TINY), 1)
-            misfit = clip(misfit, tuning.SHIFT_BOUND * self.spread)
-        self.views["relation"].rate_mean_size(abs(misfit), self.least)
+            misfit = clip(misfit, tuning.MISFIT_BOUND * self.spread)
+        self.views["relation"].rate_mean_size(abs(misfit), least)
 
     def keep(self, row, slot, span):
         for view in self.views.values():
@@ -588,11 +603,17 @@ class Channel:
         self.pending[row] = self.adjusted
         if self.has_level:
             self.usual_spread = self.spread
+        size = 0.0
+        if self.has_level and self.suspicion.n_rows:
+            most = tuning.MOST_AFTERMATH * self.level.spread
+            size = min(tuning.AFTERMATH * abs(self.residual), most)
+        self.aftermath = toward(self.aftermath, size, tuning.AFTERMATH_ROWS)
         was_active = self.day.is_active
         if slot is not None:
             self.day.record(slot, span, self.value, self.spread, self.suspicion.n_rows > 0)
         if self.day.is_active != was_active:
             self.level.forget()
+            self.aftermath = 0.0
             self.swing.restart()
             self.pending = {}
             for name in ("value", "swing", "shift", "relation"):
@@ -639,7 +660,10 @@ class Threshold:
         estimate = self.quantile(seen) + slope * math.log(seen / self.rate)
         doubt = math.exp(-self.count / tuning.PRIOR_ROWS)
         self.value = max(estimate ** (1 - doubt) * prior**doubt, 1.0)
-        self.reset_level = self.quantile(tuning.RESET_RATE)
+
+    def during_anomaly(self, height):
+        reset_level = tuning.RESET_SHARE * height if self.count < 2 * tuning.PRIOR_ROWS else inf
+        return min(reset_level, self.value)
 
 
 class Pager:
@@ -700,7 +724,8 @@ class PlainMonitor:
         self.covariance = np.zeros((n_channels, n_channels))
         self.precision = None
         self.n_related = self.next_refit = self.n_released = 0
-        self.score = self.gated_share = 0.0
+        self.score = self.mean_score = self.height = self.gated_share = 0.0
+        self.echoes = [0.0, 0.0]
         self.notes = []
         self.times = []
 
@@ -720,7 +745,7 @@ class PlainMonitor:
         if is_warm:
             self.decide(row)
             if self.pager.is_open and any(it.suspicion.is_lasting for it in (self, *self.channels)):
-                threshold = min(threshold, self.threshold.reset_level)
+                threshold = self.threshold.during_anomaly(self.height)
         misfits = [channel.linear_misfit for channel in self.channels]
         score = self.score if row >= learner.UNSETTLED else 0.0
         self.notes.append(Note(values, standard, misfits, score, detector_score, not is_warm))
@@ -763,7 +788,7 @@ class PlainMonitor:
         spreads = np.array([channel.spread for channel in self.channels])
         tempered = np.array([channel.tempered for channel in self.channels])
         standard = np.nan_to_num(
-            np.clip(tempered / spreads, -tuning.SHIFT_BOUND, tuning.SHIFT_BOUND)
+            np.clip(tempered / spreads, -tuning.MISFIT_BOUND, tuning.MISFIT_BOUND)
         )
         misfits = np.full(len(values), nan)
         n_measured = 0 if self.precision is None else np.count_nonzero(~np.isnan(tempered))
@@ -799,11 +824,18 @@ class PlainMonitor:
         score = (
             tuning.SCORE_UNIT * total / (total + evidence.ORDINARY_POWER * len(channels)) ** 0.75
         )
-        echo = min(tuning.ECHO * dependence * self.score, tuning.ECHO_BOUND * score)
-        self.score = max(score, echo)
+        kinds = (tuning.ECHO, tuning.ECHO_BOUND), (tuning.FAINT_ECHO, tuning.FAINT_ECHO_BOUND)
+        self.echoes = [
+            max(score, min(share * dependence * echo, bound * score))
+            for echo, (share, bound) in zip(self.echoes, kinds, strict=True)
+        ]
+        self.score = max(self.echoes)
 
     def decide(self, row):
         channels = self.channels
+        self.mean_score = toward(self.mean_score, self.score, tuning.HEIGHT_ROWS)
+        is_running = self.pager.is_open or self.pager.cusum > 0
+        self.height = max(self.height if is_running else 0.0, self.mean_score)
         self.pager.observe(self.urgency, row)
         self.suspicion.observe(self.joint_urgency, row, self.n_released)
         for channel in channels:

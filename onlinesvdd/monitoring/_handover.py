@@ -38,13 +38,14 @@ def begin_stream(monitor: GuardedDetector) -> None:
 
 def _drop_evidence(core: Guard) -> None:
     """Forget what the last rows were suspected of, and never learn those that still wait."""
-    core.episode.is_running = core.episode.is_open = False
+    core.episode.is_running = core.episode.is_open = core.episode.is_stirring = False
     core.episode.cusum = 0.0
     for suspicion in (core.suspicion, core.joint_suspicion):
         suspicion.follow(np.empty(0, np.int64), suspicion.n_features)
     core.n_released = core.n_rows
     evidence = core.evidence
-    evidence.last_score = 0.0
+    evidence.echo = evidence.faint_echo = 0.0
+    core.baseline.aftermath[:] = 0.0
     evidence.held[:] = evidence.held_urgency[:] = 0.0
     for view in (evidence.shift, evidence.record):
         view.previous[:] = math.nan

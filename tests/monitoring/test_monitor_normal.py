@@ -163,3 +163,29 @@ def test_no_period_means_no_cycle():
 def test_a_misspelt_sensor_in_a_limit_is_named():
     with pytest.warns(UserWarning, match=r"names \['flw'\]"):
         Monitor(tolerance={"flw": 1, 0: 1}).scan(noise(600, 2))
+
+
+def test_a_coarse_sensor_that_rests_may_move_by_one_step():
+    start = [22] * 100 + [23, 22, 21, 22, 24, 22, 23, 22, 21, 22]
+    values = np.concatenate([start, np.full(3000, 22), np.full(600, 23), np.full(600, 35)])
+    events = opened(Monitor().scan(values[:, None]))
+    assert [event.incident.start for event in events] == [len(values) - 600]
+
+
+def test_a_machine_that_comes_nearly_back_from_a_large_fault_has_recovered():
+    rows = noise(3000, 3)
+    rows[2000:2300, 0] += 100
+    rows[2300:2450, 0] += 2
+    rows[2700:2750, 0] += 4
+    monitor = Monitor()
+    monitor.scan(rows)
+    large, small = monitor.incidents
+    assert large.end < 2340 and 2700 <= small.start < 2710
+
+
+@pytest.mark.parametrize(("offset", "n_incidents"), [(0.4, 0), (1.5, 1)])
+def test_twin_sensors_may_differ_by_a_little_of_their_spread(offset, n_incidents):
+    rows = noise(3000, 20)
+    rows[:, 1] = rows[:, 0] + 0.02 * rows[:, 1]
+    rows[2000:2300, 1] += offset
+    assert len(opened(Monitor().scan(rows))) == n_incidents

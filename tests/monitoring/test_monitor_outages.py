@@ -159,3 +159,10 @@ def test_a_wild_time_on_an_opening_row_does_not_age_an_incident_that_is_dated_ba
     monitor.scan(rows, times)
     anomalies = [it for it in monitor.incidents if it.kind == "anomaly"]
     assert [(it.start, it.ended_by) for it in anomalies] == [(times[1999], "recovered")]
+
+
+def test_a_stuck_sensor_scores_above_an_ordinary_row():
+    rows = noise(2200, 2)
+    rows[2000:, 1] = 0.3
+    scores = Monitor().scan(rows).score
+    assert scores[2020:].min() > np.quantile(scores[1000:2000], 0.8)

@@ -220,3 +220,15 @@ def test_a_fitted_week_is_known_from_the_first_row():
 def test_a_bad_mask_is_refused(exclude):
     with pytest.raises(ValueError, match=r"exclude|nothing to fit"):
         Monitor().fit(noise(5), exclude=exclude)
+
+
+def test_a_small_odd_wave_outranks_the_beats_of_an_unsteady_pulse():
+    rng = np.random.default_rng(0)
+    beats = rng.integers(90, 111, 80).cumsum()
+    pulses = np.zeros(beats[-1])
+    pulses[beats[:-1]] = 1.0
+    values = np.convolve(pulses, np.hanning(15), "same") + rng.normal(0, 0.01, len(pulses))
+    odd = slice(beats[70] + 30, beats[70] + 60)
+    values[odd] += 0.055 * np.hanning(30)
+    scores = Monitor().scan(values[:, None]).score
+    assert scores[odd].max() > scores[beats[40] : beats[70]].max()

@@ -5,7 +5,11 @@ import math
 import numpy as np
 
 from onlinesvdd._core.channels.part import Part
-from onlinesvdd._core.channels.tuning import PRIOR_AT_ONE_PERCENT, PRIOR_ROWS, RESET_RATE
+from onlinesvdd._core.channels.tuning import (
+    PRIOR_AT_ONE_PERCENT,
+    PRIOR_ROWS,
+    RESET_SHARE,
+)
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Vector, struct
 
@@ -26,7 +30,6 @@ class Calibration(Part):
     total: float  # with the scores below the first bin
     count: int
     threshold: float  # 0 when it is due to be set
-    reset_level: float  # a lower one, above which an alarm that has lasted stays on
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,7 +69,12 @@ class Calibration(Part):
             estimate += slope * math.log(seen / rate)
         doubt = math.exp(-self.count / PRIOR_ROWS)
         self.threshold = max(estimate ** (1 - doubt) * prior**doubt, 1.0)
-        self.reset_level = self.quantile(RESET_RATE)
+
+    @jit
+    def during_anomaly(self, height: float) -> float:
+        """Return the threshold for a lasting fault, which a young one is too cautious to show."""
+        is_young = self.count < 2 * PRIOR_ROWS
+        return min(RESET_SHARE * height, self.threshold) if is_young else self.threshold
 
     @jit
     def quantile(self, share_above: float) -> float:

@@ -4,11 +4,13 @@ import math
 
 from onlinesvdd._core.alarms.scale import Scale
 from onlinesvdd._core.channels.baseline import Baseline
+from onlinesvdd._core.channels.gauges import Gauges
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import SD_PER_DEVIATION, TINY, clip, gain, huber
 from onlinesvdd._core.channels.tuning import (
     COURSE_GAIN,
     MEMORY_ROWS,
+    SPARSE,
     SPIKE_SPREADS,
     SPREAD_ROWS,
     STEP_BOUND,
@@ -16,6 +18,7 @@ from onlinesvdd._core.channels.tuning import (
     SWING_TRAIL,
     TRAIL,
     VIEWS,
+    WHITE_FLOOR,
     View,
 )
 from onlinesvdd._core.compiler.jit import jit
@@ -50,12 +53,14 @@ class LevelView(Part):
         self.scale = Scale(view, is_centered=is_centered, is_two_sided=True)
 
     @jit
-    def observe(self, values: Vector, baseline: Baseline) -> None:
+    def observe(self, values: Vector, baseline: Baseline, gauges: Gauges) -> None:
         scale = self.scale
-        weight = 1 / scale.rows
-        noise_gain = math.sqrt(weight / (2 - weight))
         for j in range(self.n_features):
-            scale.floor[j] = baseline.least_spread[j] * noise_gain
+            weight = min((1 + SPARSE * max(gauges.interval[j] - 1, 0.0)) / scale.rows, 1.0)
+            noise_gain = math.sqrt(weight / (2 - weight))
+            rounding = baseline.least_spread[j] * min(noise_gain * math.sqrt(gauges.dwell(j)), 1.0)
+            noise = WHITE_FLOOR * noise_gain * baseline.spread[j] if weight < 1 else 0.0
+            scale.floor[j] = max(rounding, noise)
             if scale.is_centered and not baseline.is_plain[j]:
                 scale.floor[j] = math.inf  # A move to another known level is no record.
             scale.signal[j] = values[j]

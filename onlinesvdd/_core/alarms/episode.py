@@ -10,6 +10,7 @@ from onlinesvdd._core.channels.robust import clip
 from onlinesvdd._core.channels.tuning import (
     CALM,
     END_ROWS,
+    HEIGHT_ROWS,
     OPEN_ROWS,
     SERIOUS,
     SPIKE,
@@ -42,6 +43,8 @@ class Episode(Part):
     cusum: float
     calm_rows: int
     peak: float
+    mean_score: float  # of the latest rows
+    height: float  # the highest of those means, which unlike `peak` no spike sets
     start_row: int
     start_time: float  # NaN without times
     last_row: int  # the last urgent one
@@ -65,6 +68,7 @@ class Episode(Part):
         serious = SERIOUS * self.leniency
         is_urgent = urgency > min(CALM, serious)
         self.duration += elapsed
+        self.mean_score += (score - self.mean_score) / HEIGHT_ROWS
         if not self.is_running:
             if urgency <= serious:
                 if is_urgent and not self.is_stirring:
@@ -74,6 +78,7 @@ class Episode(Part):
             self.begin(row, time)
         self.cusum = clip(self.cusum + rise(urgency, serious), 0.0, OPEN_ROWS)
         self.peak = max(self.peak, score)
+        self.height = max(self.height, self.mean_score)
         if is_urgent:
             self.last_row = row
             self.last_time = time
@@ -97,7 +102,7 @@ class Episode(Part):
         if not self.is_stirring or row - self.start_row > LEAD_IN:
             self.start_at(row, time)
         self.is_stirring = False
-        self.peak = 0.0
+        self.peak = self.height = 0.0
         self.calm_rows = 0
         for j in range(self.n_features):
             for how in range(len(HOWS)):

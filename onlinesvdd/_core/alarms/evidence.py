@@ -13,11 +13,14 @@ from onlinesvdd._core.channels.gauges import Gauges
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import clip
 from onlinesvdd._core.channels.tuning import (
+    BEAT_SHARE,
     CALM,
     CROWD,
     DEPENDENT,
     ECHO,
     ECHO_BOUND,
+    FAINT_ECHO,
+    FAINT_ECHO_BOUND,
     KNEE,
     ROW_SHARE,
     ROW_SPREADS,
@@ -25,6 +28,7 @@ from onlinesvdd._core.channels.tuning import (
     SERIOUS,
     SHIFT_BOUND,
     SPIKE,
+    STUCK_SURPRISE,
     VIEWS,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
@@ -38,8 +42,9 @@ SETTLING_ROWS = 60  # for running means to forget a harmless move
 ORDINARY_POWER = 10.0  # about what one channel's views add up to in an ordinary row
 MOST_CHOICE = math.log(8)  # further channels mostly wander along with the first
 
-_CURRENT = ("powers", "power", "urgency", "shown_urgency", "is_excused")
-_TOTALS = ("row_power", "joint_power", "total_power", "joint_urgency", "top_urgency", "score")
+_CURRENT = ("powers", "power", "urgency", "shown_urgency", "is_excused", "is_stuck")
+_TOTALS = ("row_power", "joint_power", "total_power", "joint_urgency", "top_urgency")
+_SCORES = ("dependence", "echoed", "faintly_echoed", "score")
 
 
 @jit
@@ -59,7 +64,7 @@ class Evidence(Part):
     """
 
     BY_FEATURE = dict.fromkeys((*_CURRENT, "direction", "tolerance", "held", "held_urgency"), 0)
-    TRANSIENT = (*_CURRENT, *_TOTALS, "direction", "tolerance", "is_disturbed", "dependence")
+    TRANSIENT = (*_CURRENT, *_TOTALS, *_SCORES, "direction", "tolerance", "is_disturbed")
 
     value: LevelView
     swing: SwingView
@@ -74,7 +79,8 @@ class Evidence(Part):
     tolerance: Vector
     held: Vector  # each channel's power and urgency when it last reported
     held_urgency: Vector
-    last_score: float
+    echo: float  # `echoed` and `faintly_echoed` of the last row
+    faint_echo: float
     settling: int  # rows until a harmless move is forgotten
 
     powers: Matrix  # by feature and how
@@ -82,6 +88,7 @@ class Evidence(Part):
     urgency: Vector  # by feature, before direction and tolerance
     shown_urgency: Vector  # and after
     is_excused: Flags
+    is_stuck: Flags
     is_disturbed: bool  # by a harmless move
     dependence: float  # of the channels on their own past, from 0 to 1
     row_power: float
@@ -89,6 +96,8 @@ class Evidence(Part):
     total_power: float
     joint_urgency: float
     top_urgency: float
+    echoed: float
+    faintly_echoed: float
     score: float
 
     def __init__(self) -> None:
@@ -137,20 +146,26 @@ class Evidence(Part):
         row: int,
         suspect_rows: Vector,
     ) -> None:
-        self.observe_channels(baseline, history, row, suspect_rows)
+        self.observe_channels(baseline, gauges, history, row, suspect_rows)
         self.row.observe(model, baseline, self.shift.scale.doubt)
         self.gather(baseline, gauges)
 
     @entry
     def observe_channels(
-        self, baseline: Baseline, history: History, row: int, suspect_rows: Vector
+        self, baseline: Baseline, gauges: Gauges, history: History, row: int, suspect_rows: Vector
     ) -> None:
         for view in (self.value, self.shift):
-            view.observe(baseline.residual, baseline)
-        self.record.observe(baseline.net, baseline)
+            view.observe(baseline.residual, baseline, gauges)
+        self.record.observe(baseline.net, baseline, gauges)
         self.swing.observe(baseline)
         self.motion.observe(baseline, suspect_rows, self.value.scale.last)
         self.shape.observe(history, baseline.value, row)
+        # A cycle that keeps no steady pace has no forecast, so its shape is the better guide.
+        for j in self.shape.channels:
+            is_unexplained = baseline.is_plain[j] and not baseline.is_cyclic(j)
+            if is_unexplained and self.shape.scale.surprise[j] > 0:
+                for scale in (self.value.scale, self.swing.scale, self.motion.jump):
+                    scale.surprise[j] *= BEAT_SHARE
 
     @entry
     def gather(self, baseline: Baseline, gauges: Gauges) -> None:
@@ -253,7 +268,7 @@ class Evidence(Part):
                 urgency = max(urgency, self.shown_urgency[j])
                 n_live += 1
             elif gauges.age[j] < min(gauges.interval[j] + 1, LONGEST_HOLD):
-                total += self.held[j]
+                total += power_of(STUCK_SURPRISE) if self.is_stuck[j] else self.held[j]
                 urgency = max(urgency, self.held_urgency[j])
                 n_live += 1
         dependence = self.dependence
@@ -270,7 +285,10 @@ class Evidence(Part):
         root = math.sqrt(total + ORDINARY_POWER * n_live)
         score = SCORE_UNIT * total / (root * math.sqrt(root))
         # Where rows follow one another, so do faults, and a high score casts a shadow.
-        self.score = max(score, min(ECHO * dependence * self.last_score, ECHO_BOUND * score))
+        self.echoed = clip(ECHO * dependence * self.echo, score, ECHO_BOUND * score)
+        faint_echo = FAINT_ECHO * dependence * self.faint_echo
+        self.faintly_echoed = clip(faint_echo, score, FAINT_ECHO_BOUND * score)
+        self.score = max(self.echoed, self.faintly_echoed)
 
     @entry
     def keep(self, baseline: Baseline, row: int) -> None:
@@ -282,7 +300,8 @@ class Evidence(Part):
         self.motion.keep(baseline)
         self.relations.keep(row)
         self.row.scale.keep(row)
-        self.last_score = self.score
+        self.echo = self.echoed
+        self.faint_echo = self.faintly_echoed
         self.settling = SETTLING_ROWS if self.is_disturbed else max(self.settling - 1, 0)
         for j in range(self.n_features):
             if baseline.value[j] == baseline.value[j]:

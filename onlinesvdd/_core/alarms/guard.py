@@ -103,6 +103,7 @@ class Guard(Learner):
             # A sensor frozen at an ordinary value is an outage, and says nothing of the process.
             is_stuck = self.liveness.is_stuck(self.gauges, j, row[j])
             is_mute = is_stuck and self.suspicion.rows[j] == 0
+            self.evidence.is_stuck[j] = is_mute
             self.values[j] = math.nan if is_mute else self.gauges.value[j]
 
     @jit
@@ -175,8 +176,8 @@ class Guard(Learner):
             urgency = evidence.urgency[j] if self.values[j] == self.values[j] else math.nan
             suspicion.observe(j, urgency, row, self.n_released, fade)
             is_lasting |= suspicion.is_lasting[j]
-        if is_lasting and episode.is_open:  # a deadband, so that its alarm does not flicker
-            self.threshold = min(self.threshold, self.calibration.reset_level * MARGIN)
+        if is_lasting and episode.is_open:
+            self.threshold = self.calibration.during_anomaly(episode.height) * MARGIN
         for j in range(self.n_features):
             # A fault spreads, so while one lasts, lesser evidence keeps a channel from learning.
             if is_lasting and evidence.urgency[j] > FREEZE:

@@ -224,6 +224,7 @@ class Learner(Part):
     @entry
     def restart_level(self, j: int) -> None:
         self.baseline.levels.forget(j)
+        self.baseline.aftermath[j] = 0.0
         self.evidence.restart(j, True)
         for slot in range(PENDING):
             self.adjusted[slot, j] = math.nan

@@ -9,7 +9,14 @@ from onlinesvdd._core.channels.baseline import Baseline
 from onlinesvdd._core.channels.curves import SETTLED, Curves
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import TINY, clip, gain
-from onlinesvdd._core.channels.tuning import RIDGE, RISE_BOUND, SHIFT_BOUND, SPREAD_ROWS, VIEWS
+from onlinesvdd._core.channels.tuning import (
+    MISFIT_BOUND,
+    RELATION_FLOOR,
+    RIDGE,
+    RISE_BOUND,
+    SPREAD_ROWS,
+    VIEWS,
+)
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
 
@@ -125,7 +132,7 @@ class RelationViews(Part):
         standard = self.standard
         for j in range(size):
             value = tempered[j] / baseline.spread[j]
-            standard[j] = clip(value, -SHIFT_BOUND, SHIFT_BOUND) if value == value else 0.0
+            standard[j] = clip(value, -MISFIT_BOUND, MISFIT_BOUND) if value == value else 0.0
         totals = self.linear_misfit
         multiply(self.precision, standard, totals)
         energy = n_measured = 0.0
@@ -138,7 +145,8 @@ class RelationViews(Part):
             self.misfit[j] = misfit = self.best_misfit(baseline, j)
             energy += total * standard[j]
             n_measured += is_measured
-            add_size(self.scale, j, abs(misfit), baseline.least_spread[j])
+            least = 0.0 if self.is_curved(j) else RELATION_FLOOR * spread
+            add_size(self.scale, j, abs(misfit), max(least, baseline.least_spread[j]))
         for j in range(size, self.n_features):
             self.scale.signal[j] = math.nan
         distance = math.sqrt(max(energy, 0.0) / n_measured) if n_measured > 1 else math.nan
@@ -147,13 +155,16 @@ class RelationViews(Part):
         self.joint.rate()
 
     @jit
+    def is_curved(self, j: int) -> bool:
+        return self.partner[j] >= 0 and self.curve_error[j] < CURVE_ADVANTAGE * self.linear_error[j]
+
+    @jit
     def best_misfit(self, baseline: Baseline, j: int) -> float:
-        is_better = self.curve_error[j] < CURVE_ADVANTAGE * self.linear_error[j]
-        if self.partner[j] < 0 or not is_better:
+        if not self.is_curved(j):
             return self.linear_misfit[j]
         output, error = self.curves.forecast(j, 0, baseline.value[int(self.partner[j])], SETTLED)
         misfit = (baseline.value[j] - output) / max(error / max(self.curve_error[j], TINY), 1.0)
-        bound = SHIFT_BOUND * baseline.spread[j]
+        bound = MISFIT_BOUND * baseline.spread[j]
         return clip(misfit, -bound, bound) if misfit == misfit else math.nan
 
     @jit
@@ -189,7 +200,7 @@ class RelationViews(Part):
         if x != x or y != y or linear != linear:
             return
         error = y - self.curves.forecast(j, 0, x, 1.0)[0]
-        error = min(abs(error), SHIFT_BOUND * max(linear, self.linear_error[j]))
+        error = min(abs(error), MISFIT_BOUND * max(linear, self.linear_error[j]))
         error = error if error == error else linear
         self.curves.learn(j, 0, x, y, error)
         self.n_curved[j] += 1

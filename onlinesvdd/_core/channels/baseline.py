@@ -5,9 +5,16 @@ import math
 from onlinesvdd._core.channels.conditions import Conditions
 from onlinesvdd._core.channels.levels import Levels
 from onlinesvdd._core.channels.part import Part
-from onlinesvdd._core.channels.robust import SD_PER_DEVIATION
+from onlinesvdd._core.channels.robust import SD_PER_DEVIATION, TINY
 from onlinesvdd._core.channels.season import Season
-from onlinesvdd._core.channels.tuning import SPREAD_PRIOR, STEP_SPREAD, YOUNG_CYCLE
+from onlinesvdd._core.channels.tuning import (
+    AFTERMATH,
+    AFTERMATH_ROWS,
+    MOST_AFTERMATH,
+    SPREAD_PRIOR,
+    STEP_SPREAD,
+    YOUNG_CYCLE,
+)
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Flags, Indices, Vector, struct
 
@@ -29,7 +36,7 @@ class Baseline(Part):
     only because too little is known.
     """
 
-    BY_FEATURE = dict.fromkeys(_CURRENT, 0) | {"usual_spread": 0}
+    BY_FEATURE = dict.fromkeys(_CURRENT, 0) | {"usual_spread": 0, "aftermath": 0}
     TRANSIENT = _CURRENT
 
     conditions: Conditions
@@ -37,6 +44,7 @@ class Baseline(Part):
     long: Season
     levels: Levels
     usual_spread: Vector  # `spread` as of the last row
+    aftermath: Vector  # a least spread, since a machine seldom comes back from a fault exactly
 
     value: Vector
     net: Vector  # less what the context explains
@@ -76,7 +84,7 @@ class Baseline(Part):
         has_context = self.conditions.n_inputs > 0
         for j in range(self.n_features):
             self.value[j] = value = values[j]
-            self.least_spread[j] = STEP_SPREAD * resolution[j]
+            self.least_spread[j] = max(STEP_SPREAD * resolution[j], self.aftermath[j])
             self.width[j] = self.roughness[j] = self.quiet[j] = 1.0
             if has_context and value == value:
                 forecast, self.width[j] = self.conditions.forecast(j, context)
@@ -130,6 +138,11 @@ class Baseline(Part):
         """Add the current row to the cycles, which outvote a fault and need no delay."""
         for j in range(self.n_features):
             self.usual_spread[j] = self.spread[j] if self.level[j] >= 0 else self.usual_spread[j]
+            size = TINY
+            if suspect_rows[j] > 0 and abs(self.residual[j]) > 0:
+                most = MOST_AFTERMATH * self.levels.widest(j)
+                size += min(AFTERMATH * abs(self.residual[j]), most)
+            self.aftermath[j] += (size - self.aftermath[j]) / AFTERMATH_ROWS
         position, span = self.short.position(row, local_time, interval)
         if position == position:
             self.short.record(position, span, self.net, self.spread, suspect_rows)

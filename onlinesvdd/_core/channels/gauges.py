@@ -6,7 +6,7 @@ import numpy as np
 
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import TINY, clip, gain
-from onlinesvdd._core.channels.tuning import CONSTANT_STEP
+from onlinesvdd._core.channels.tuning import CONSTANT_STEP, DWELL
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Flags, Vector, struct
 
@@ -19,6 +19,7 @@ ROWS_TO_HOLD = 20  # between changes, on average
 LEAP_STEPS = 2.5
 LEAP_SHARE = 0.55
 REPORT_MEMORY = 50.0
+FLAG_STEPS = 2.5  # a channel whose range holds more steps is a rounded measurement
 
 
 @jit
@@ -77,6 +78,13 @@ class Gauges(Part):
             if is_still and self.last[j] == self.last[j]:
                 step = max(step, CONSTANT_STEP * abs(self.last[j]))
             self.resolution[j] = max(step, TINY)
+
+    @jit
+    def dwell(self, j: int) -> float:
+        """Return the readings for which a rounding error lasts, and so does not average out."""
+        if self.highest[j] - self.lowest[j] <= FLAG_STEPS * self.step[j]:
+            return 1.0
+        return max(DWELL * self.n_readings[j] / max(self.n_changes[j], 1.0), 1.0)
 
     @jit
     def keep(self, j: int, reading: float, learns: bool) -> bool:

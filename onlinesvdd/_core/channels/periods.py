@@ -7,8 +7,10 @@ import numpy as np
 LEAST_PERIOD = 4
 LEAST_CYCLES = 3
 LEAST_CORRELATION = 0.2  # at the period
-CHANCE = 2.6  # in standard errors: how high a wandering channel can peak by chance
+CHANCE = 3.5  # in standard errors: how high a wandering channel can peak by chance
 WHITE_CHANCE = 5.0  # the same for white noise, which has a chance at every lag
+MOST_KURTOSIS = 10.0  # a spikier channel has more such chance
+SURE = 0.85  # a correlation that wandering all but never reaches, however few the cycles
 LEAST_RISE = 0.3  # from the trough before it, which a wandering channel lacks
 LOCKED = 0.92
 NEARLY_AS_HIGH = 0.75  # a multiple of the period can peak a little higher than the period
@@ -24,14 +26,17 @@ class Cycle(NamedTuple):
 def find_cycles(values: np.ndarray) -> list[Cycle]:
     """Return the cycles of the rows of `values`, which may hold NaN, the strongest first."""
     n = values.shape[1]
-    correlation = _autocorrelation(values)
+    scaled = _standardised(values)
+    correlation = _autocorrelation(scaled)
     near = correlation[:, : n // LEAST_CYCLES + 2]
     rise = near - np.minimum.accumulate(near, axis=1)
     is_peak = (near[:, 1:-1] >= near[:, :-2]) & (near[:, 1:-1] > near[:, 2:])
     # Bartlett's formula, from the correlations up to half the lag.
     variances = np.maximum(2 * np.cumsum(near**2, axis=1) - 1, 1) / n
     errors = np.sqrt(variances[:, np.arange(1, near.shape[1] - 1) // 2])
-    needed = np.maximum(CHANCE * errors, max(LEAST_CORRELATION, WHITE_CHANCE / np.sqrt(n)))
+    by_white_noise = WHITE_CHANCE / np.sqrt(_effective_size(scaled))
+    least = np.maximum(by_white_noise, LEAST_CORRELATION)
+    needed = np.maximum(np.minimum(CHANCE * errors, SURE), least[:, None])
     is_clear = (near[:, 1:-1] > needed) & (rise[:, 1:-1] > np.maximum(needed, LEAST_RISE))
     heights = np.where(is_peak & is_clear, near[:, 1:-1], 0.0)
     heights[:, : LEAST_PERIOD - 1] = 0.0
@@ -45,8 +50,8 @@ def find_cycles(values: np.ndarray) -> list[Cycle]:
     return sorted(cycles, key=lambda cycle: -round(cycle.strength, 6))
 
 
-def _autocorrelation(values: np.ndarray) -> np.ndarray:
-    """Return each row's autocorrelation, with spikes clipped and the trend taken out."""
+def _standardised(values: np.ndarray) -> np.ndarray:
+    """Return each row on a unit range, with spikes clipped and the trend taken out."""
     n = values.shape[1]
     is_measured = values == values
     counts = is_measured.sum(axis=1)
@@ -58,6 +63,18 @@ def _autocorrelation(values: np.ndarray) -> np.ndarray:
     scaled[counts < n / 2] = 0.0
     ramp = np.arange(n) - (n - 1) / 2
     scaled -= scaled.mean(axis=1, keepdims=True) + np.outer(scaled @ ramp / (ramp @ ramp), ramp)
+    return scaled
+
+
+def _effective_size(scaled: np.ndarray) -> np.ndarray:
+    """Return how many values count in each row. One brief burst can look like any cycle."""
+    squares = scaled * scaled
+    n_large = squares.sum(axis=1) ** 2 / np.maximum((squares * squares).sum(axis=1), 1e-24)
+    return np.clip(MOST_KURTOSIS * n_large, 1, scaled.shape[1])
+
+
+def _autocorrelation(scaled: np.ndarray) -> np.ndarray:
+    n = scaled.shape[1]
     size = 1 << (2 * n - 1).bit_length()
     sums = np.fft.irfft(np.abs(np.fft.rfft(scaled, size)) ** 2)[:, :n]
     means = sums / np.arange(n, 0, -1)

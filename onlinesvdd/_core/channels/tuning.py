@@ -10,6 +10,10 @@ from typing import NamedTuple
 HUBER = 3.0  # spreads; a value further out moves a running mean no more than this one would
 CONSTANT_STEP = 0.01  # of its value: the step assumed for a channel that has hardly ever moved
 STEP_SPREAD = 0.5  # no spread is finer than this share of a step, since ties hide the tails
+DWELL = 0.5  # of the rows from one change to the next, for which a rounding error stays the same
+AFTERMATH = 0.2  # of a fault's size: a channel that comes this near its old level is back
+MOST_AFTERMATH = 8.0  # in spreads, so that a huge fault does not hide the next
+AFTERMATH_ROWS = 100.0  # over which that allowance builds up, and fades
 LEVEL_ROWS = 1000.0  # the memory of a level; a shorter one learns mild faults as they last
 TRACKING = 2.0  # a level that lags by half a spread is followed twice as fast, so drift is learned
 LEVEL_GAP = 3.5  # spreads between two levels of one channel, such as on and off
@@ -43,7 +47,7 @@ VIEWS = {
     "jump": View(1, 0.5, 1.5, 1.0, 1.4),
     "swing": View(2.5, 0.5, 1.8, 1.0, 1.3),
     # With no habit, a lasting fault pages however often it has come before.
-    "shift": View(15, 1.0, 0.9, 0.0, 1.24),
+    "shift": View(15, 1.0, 1.3, 0.0, 1.24),
     "record": View(8, 1.3, 1.2, 1.0, 1.6),
     "activity": View(15, 0.7, 2.6, 1.0, 1.3),
     "relation": View(10, 0.7, 1.9, 0.0, 1.24),
@@ -55,11 +59,15 @@ COURSE_GAIN = 0.04  # of the residual's recent course, from which a swing depart
 SWING_TRAIL = 1.5  # as TRAIL, and shorter, since a swing takes in lone spikes too
 SWING_FLOOR = 0.6  # the least spread of a swing; Gaussian noise has 0.5
 SPIKE_SPREADS = 4.0  # a longer step is left out of running means until the next row confirms it
+SPARSE = 0.25  # each row that a slow sensor skips adds this to its weight in a running mean
+WHITE_FLOOR = 0.6  # a running mean has at least this share of the spread that white noise leaves
 TRAIL = 2.0  # spreads that a running mean may stay behind once the rows are back
 SHIFT_BOUND = 9.0  # spreads; so that a few huge rows do not look like a lasting shift
+MISFIT_BOUND = 5.0  # the same in relations, where one far channel casts blame on all the others
 STEP_BOUND = 5.0  # usual steps; so that one jump is not activity
 RISE_BOUND = 3.0  # the same for misfits
 RIDGE = 0.05  # keeps a regression from trusting a relation that is nearly exact
+RELATION_FLOOR = 0.3  # of a channel's spread: a smaller misfit is no news, however tight the fit
 ROW_FLOOR = 0.02  # the least spread of the detector's log score, which is flat inside the ball
 ROW_SHARE = 0.15  # of the detector's part in the score, where channels wander
 ROW_SPREADS = 1.8  # a lone channel this far out halves that part, since its own views say as much
@@ -70,6 +78,7 @@ SHAPE_NORM = 0.1  # the lower, the more nearly every waveform is scaled to one s
 SHAPE_ROUGHNESS = 4.0  # the weight of its fine detail, which the means of its stretches hide
 SHAPE_GAMMA = 4.0  # the kernel falls to e^-4 at the distance of a waveform's neighbours
 SHAPE_NU = 0.95  # most weights then sit at their cap, which keeps so narrow a kernel fast
+BEAT_SHARE = 0.3  # of their part in the score, for the views to which every beat is a spike
 SHAPE_YOUTH = 2.0  # early peaks came from a ball of few points, and fade this fast
 
 DRIFT_ROWS = 10.0  # the smoothing of a channel before it is compared with the history
@@ -89,14 +98,18 @@ TAIL_MARGIN = 1.0  # more margin for white noise, on what its peaks have beyond 
 
 # The score.
 
-KNEE = 8.0  # past this a view's part grows as a logarithm
+KNEE = 5.5  # past this a view's part grows as a logarithm
 SCORE_UNIT = 0.4  # makes an ordinary row of one channel score about 1
+STUCK_SURPRISE = 8.0  # ranks a stuck sensor's rows above ordinary ones, but seldom makes them alarm
 ECHO = 0.92  # of the last score, which stands on dependent channels
 ECHO_BOUND = 7.0  # but never more than this many times the row's own
+FAINT_ECHO = 0.99  # the same again, to span the calmer stretches of a long fault
+FAINT_ECHO_BOUND = 1.5
 DEPENDENT = 0.2  # channels this much slower than white noise count as wholly dependent
 PRIOR_AT_ONE_PERCENT = 7.0  # the first threshold: high, since a warm-up is calmer than what follows
 PRIOR_ROWS = 500.0  # for which it leads
-RESET_RATE = 0.3  # while an anomaly lasts, it alarms above all but this share of normal rows
+RESET_SHARE = 0.6  # of an anomaly's height, above which its rows alarm while the prior counts
+HEIGHT_ROWS = 10.0  # over which scores are averaged for that height
 
 # Incidents, and what is learned.
 
