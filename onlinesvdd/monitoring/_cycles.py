@@ -77,7 +77,7 @@ def _choose_season(guard: Guard, cycles: list[Cycle]) -> tuple[float, list[int]]
     n_seen = guard.n_rows - guard.history.first
     locked = [it for it in locked if n_seen >= min(STEADY_CYCLES * it.period, MOST_ROWS)]
     # Levels explain a machine that steps through its modes, and need no phase.
-    n_levels = np.count_nonzero(guard.baseline.levels.counts, axis=1)
+    n_levels = guard.baseline.levels.n_used
     steps = any(n_levels[it.channel] > 1 for it in locked)
     # After a history, the stream may go on at any phase of a machine's cycle.
     locked = [it for it in locked if not guard.is_fitting or it.period > shapes.LONGEST_CYCLE]

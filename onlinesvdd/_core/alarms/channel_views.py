@@ -35,6 +35,24 @@ def smaller(a: float, b: float) -> float:
 
 
 @struct
+class ValueView(Part):
+    """Each channel's residual in one row."""
+
+    scale: Scale
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale = Scale(VIEWS["value"], is_centered=False, is_two_sided=True)
+
+    @jit
+    def observe(self, baseline: Baseline) -> None:
+        for j in range(self.n_features):
+            self.scale.signal[j] = baseline.residual[j]
+            self.scale.floor[j] = baseline.least_spread[j]
+        self.scale.rate()
+
+
+@struct
 class LevelView(Part):
     """A running mean of each channel: of its residual, or of its value against all its past."""
 
@@ -56,28 +74,28 @@ class LevelView(Part):
     def observe(self, values: Vector, baseline: Baseline, gauges: Gauges) -> None:
         scale = self.scale
         for j in range(self.n_features):
+            reading = values[j]
+            previous = self.previous[j]
+            center = scale.center[j]
+            spread = baseline.spread[j]
             weight = min((1 + SPARSE * max(gauges.interval[j] - 1, 0.0)) / scale.rows, 1.0)
             noise_gain = math.sqrt(weight / (2 - weight))
             rounding = baseline.least_spread[j] * min(noise_gain * math.sqrt(gauges.dwell(j)), 1.0)
-            noise = WHITE_FLOOR * noise_gain * baseline.spread[j] if weight < 1 else 0.0
-            scale.floor[j] = max(rounding, noise)
-            if scale.is_centered and not baseline.is_plain[j]:
-                scale.floor[j] = math.inf  # A move to another known level is no record.
-            scale.signal[j] = values[j]
-            if weight == 1 or values[j] != values[j] or (scale.is_centered and scale.count[j] == 0):
-                continue
-            center = scale.center[j]
-            spread = baseline.spread[j]
-            value = gap = values[j] - center
+            floor = max(rounding, WHITE_FLOOR * noise_gain * spread)
+            # A move to another known level is no record.
+            scale.floor[j] = math.inf if scale.is_centered & (not baseline.is_plain[j]) else floor
+            value = gap = reading - center
             # A lone spike is for the views of one row, and would leave a trail (Hampel's filter).
-            if abs(values[j] - self.previous[j]) > SPIKE_SPREADS * spread:
-                value = smaller(gap, self.previous[j] - center)
+            if abs(reading - previous) > SPIKE_SPREADS * spread:
+                value = smaller(gap, previous - center)
             value = clip(value, -self.bound * spread, self.bound * spread)
             mean = scale.last[j] - center
             mean += (value - mean) * weight
             # The mean comes back as soon as the rows do.
             trail = TRAIL * spread
-            scale.signal[j] = center + clip(mean, min(gap, 0.0) - trail, max(gap, 0.0) + trail)
+            mean = center + clip(mean, min(gap, 0.0) - trail, max(gap, 0.0) + trail)
+            is_first = scale.is_centered & (scale.count[j] == 0)
+            scale.signal[j] = reading if is_first | (reading != reading) else mean
         scale.rate()
 
     @jit

@@ -2,7 +2,7 @@
 
 import math
 
-from onlinesvdd._core.alarms.channel_views import LevelView, MotionViews, SwingView
+from onlinesvdd._core.alarms.channel_views import LevelView, MotionViews, SwingView, ValueView
 from onlinesvdd._core.alarms.history import History
 from onlinesvdd._core.alarms.relations import RelationViews
 from onlinesvdd._core.alarms.row_view import RowView
@@ -66,7 +66,7 @@ class Evidence(Part):
     BY_FEATURE = dict.fromkeys((*_CURRENT, "direction", "tolerance", "held", "held_urgency"), 0)
     TRANSIENT = (*_CURRENT, *_TOTALS, *_SCORES, "direction", "tolerance", "is_disturbed")
 
-    value: LevelView
+    value: ValueView
     swing: SwingView
     shift: LevelView
     record: LevelView
@@ -102,7 +102,7 @@ class Evidence(Part):
 
     def __init__(self) -> None:
         super().__init__()
-        self.value = LevelView(VIEWS["value"])
+        self.value = ValueView()
         self.swing = SwingView()
         self.shift = LevelView(VIEWS["shift"], bound=SHIFT_BOUND)
         self.record = LevelView(VIEWS["record"], is_centered=True)
@@ -154,8 +154,8 @@ class Evidence(Part):
     def observe_channels(
         self, baseline: Baseline, gauges: Gauges, history: History, row: int, suspect_rows: Vector
     ) -> None:
-        for view in (self.value, self.shift):
-            view.observe(baseline.residual, baseline, gauges)
+        self.value.observe(baseline)
+        self.shift.observe(baseline.residual, baseline, gauges)
         self.record.observe(baseline.net, baseline, gauges)
         self.swing.observe(baseline)
         self.motion.observe(baseline, suspect_rows, self.value.scale.last)

@@ -52,8 +52,9 @@ class History(Part):
         return self._unrolled(self.coarse, (n_rows - self.first) // COARSE)
 
     def _unrolled(self, ring: np.ndarray, count: int) -> np.ndarray:
-        width = max(ring.shape[1], 1)
-        return ring[: self.n_features, np.arange(max(count - width, 0), count) % width]
+        ring = ring[: self.n_features]
+        end = count % max(ring.shape[1], 1) if count > ring.shape[1] else count
+        return np.concatenate([ring[:, end:count], ring[:, :end]], axis=1)
 
     @jit
     def slot(self, row: int) -> int:

@@ -108,7 +108,7 @@ class Learner(Part):
 
     def drop_short_cycle(self, j: int) -> None:
         if self.baseline.short.is_active[j]:
-            self.baseline.levels.counts[j] = 0
+            self.baseline.levels.n_used[j] = 0
             self.adjusted[:, j] = math.nan
         self.baseline.short.drop(j)
 

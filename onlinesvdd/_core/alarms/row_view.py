@@ -60,7 +60,7 @@ class RowView(Part):
             else:
                 value += self.tempered[j] - residual
                 share = baseline.levels.shares[j, baseline.level[j]]
-                n_levels = baseline.levels.count_levels(j)
+                n_levels = baseline.levels.n_used[j]
                 knows_levels &= n_levels == 1 or share * n_levels**2 > LEAST_SHARE
                 # The detector scales by the spread in its window, which a quiet spell or a
                 # coarse step can make far finer than the channel's own.

@@ -128,7 +128,7 @@ class Baseline(Part):
             self.width[j] *= own
             # Steps at a quiet level, such as off, say nothing beside those at a noisy one.
             self.roughness[j] *= own if own > NARROWEST * 1.01 else math.nan
-        self.is_plain[j] = levels.count_levels(j) == 1 and self.net[j] == self.net[j]
+        self.is_plain[j] = levels.n_used[j] == 1 and self.net[j] == self.net[j]
         self.adjusted[j] = value
         self.residual[j] = residual
         self.expected[j] = self.value[j] - residual * self.width[j]

@@ -82,9 +82,8 @@ class Gauges(Part):
     @jit
     def dwell(self, j: int) -> float:
         """Return the readings for which a rounding error lasts, and so does not average out."""
-        if self.highest[j] - self.lowest[j] <= FLAG_STEPS * self.step[j]:
-            return 1.0
-        return max(DWELL * self.n_readings[j] / max(self.n_changes[j], 1.0), 1.0)
+        dwell = max(DWELL * self.n_readings[j] / max(self.n_changes[j], 1.0), 1.0)
+        return dwell if self.highest[j] - self.lowest[j] > FLAG_STEPS * self.step[j] else 1.0
 
     @jit
     def keep(self, j: int, reading: float, learns: bool) -> bool:

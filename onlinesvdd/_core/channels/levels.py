@@ -6,7 +6,7 @@ from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import SD_PER_DEVIATION, gain, huber, median
 from onlinesvdd._core.channels.tuning import LEVEL_GAP, LEVEL_ROWS, SPREAD_ROWS, TRACKING
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
+from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, struct, zeros
 
 N_LEVELS = 6
 FIRST_VALUES = 16  # a level begins as the median of this many
@@ -18,13 +18,14 @@ class Levels(Part):
     """Each level is a Huber mean that follows slow drift. Most channels have one."""
 
     BY_FEATURE = dict.fromkeys(
-        ("means", "spreads", "counts", "shares", "strays", "n_strays", "lag"), 0
+        ("means", "spreads", "counts", "shares", "strays", "n_strays", "lag", "n_used"), 0
     )
     TRANSIENT = ("scratch",)
 
+    n_used: Indices  # levels, which fill the first columns
     means: Matrix
     spreads: Matrix  # as standard deviations
-    counts: Matrix  # 0 for an unused level
+    counts: Matrix
     shares: Matrix  # of the latest values
     strays: Matrix  # the latest run of values that belong to no level
     n_strays: Vector
@@ -43,45 +44,40 @@ class Levels(Part):
         """Return the level nearest to `value`, or -1 if the channel has none yet."""
         best = -1
         distance = math.inf
-        for k in range(N_LEVELS):
-            if self.counts[j, k] > 0 and not abs(value - self.means[j, k]) >= distance:
+        for k in range(self.n_used[j]):
+            if not abs(value - self.means[j, k]) >= distance:
                 best = k
                 distance = abs(value - self.means[j, k])
         return best
 
     @jit
-    def count_levels(self, j: int) -> int:
-        count = 0
-        for k in range(N_LEVELS):
-            count += self.counts[j, k] > 0
-        return count
-
-    @jit
     def widest(self, j: int) -> float:
         spread = 0.0
-        for k in range(N_LEVELS):
-            spread = max(spread, self.spreads[j, k] if self.counts[j, k] > 0 else 0.0)
+        for k in range(self.n_used[j]):
+            spread = max(spread, self.spreads[j, k])
         return spread
 
     @jit
     def forget(self, j: int) -> None:
         self.n_strays[j] = 0.0
-        for k in range(N_LEVELS):
-            self.counts[j, k] = 0.0
+        self.n_used[j] = 0
 
     @jit
     def drop_rare(self, j: int, share: float, enough: float) -> bool:
         """Drop the levels that have had less than a share of the values, and not enough. Return
         whether there were any.
         """
-        before = self.count_levels(j)
+        before = self.n_used[j]
         total = 0.0
-        for k in range(N_LEVELS):
+        for k in range(before):
             total += self.counts[j, k]
-        for k in range(N_LEVELS):
-            if self.counts[j, k] < min(share * total, enough):
-                self.counts[j, k] = 0.0
-        return self.count_levels(j) < before
+        self.n_used[j] = 0
+        for k in range(before):
+            if self.counts[j, k] >= min(share * total, enough):
+                for field in (self.means, self.spreads, self.counts, self.shares):
+                    field[j, self.n_used[j]] = field[j, k]
+                self.n_used[j] += 1
+        return self.n_used[j] < before
 
     @jit
     def learn(self, j: int, value: float, least_spread: float, may_add: bool) -> None:
@@ -101,7 +97,7 @@ class Levels(Part):
                 change = SD_PER_DEVIATION * abs(gap) - self.spreads[j, k]
                 if spread > 1e-9 * least_spread and abs(change) > 1e-12 * spread:
                     self.spreads[j, k] += change * gain(self.counts[j, k] / 2, SPREAD_ROWS)
-            for other in range(N_LEVELS):
+            for other in range(self.n_used[j]):
                 self.shares[j, other] += ((other == k) + 1e-9 - self.shares[j, other]) / SHARE_ROWS
         if not is_stray:
             self.n_strays[j] = 0.0
@@ -124,10 +120,14 @@ class Levels(Part):
         if nearest >= 0 and abs(mean - self.means[j, nearest]) < LEVEL_GAP * spread:
             self.spreads[j, nearest] = max(self.spreads[j, nearest], spread)
             return
-        k = 0
-        for other in range(N_LEVELS):
-            if self.counts[j, other] < self.counts[j, k]:
-                k = other
+        k = self.n_used[j]
+        if k < N_LEVELS:
+            self.n_used[j] += 1
+        else:  # The rarest gives way.
+            k = 0
+            for other in range(N_LEVELS):
+                if self.counts[j, other] < self.counts[j, k]:
+                    k = other
         self.means[j, k] = mean
         self.spreads[j, k] = spread
         self.counts[j, k] = FIRST_VALUES

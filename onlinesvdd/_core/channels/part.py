@@ -22,6 +22,7 @@ class Part(Struct):
     BY_COLUMN = cast(dict[str, float], {})
     TRANSIENT = cast(tuple[str, ...], ())
     JOINT = cast(tuple[str, ...], ())
+    OWNS_ARRAYS = True  # No two fields share memory, and the compiler counts on that.
 
     n_features: int
 
@@ -84,6 +85,8 @@ class Part(Struct):
 
 def _followed(array: np.ndarray, kept: np.ndarray, count: int, blank: float) -> np.ndarray:
     """Return the rows in `kept`, then blank ones up to `count`, with spare room to add more."""
+    if len(array) == 0:  # Most monitors get all their features at once.
+        array = np.empty((count, *array.shape[1:]), array.dtype)
     if len(kept) and kept[-1] != len(kept) - 1:
         array[: len(kept)] = array[kept]
     if count > len(array):

@@ -47,7 +47,7 @@ def find_cycles(values: np.ndarray) -> list[Cycle]:
         if _comes_again(correlation[j], lag):
             period, is_locked = _refined(correlation[j], lag)
             cycles.append(Cycle(int(j), period, float(rise[j, lag]), is_locked))
-    return sorted(cycles, key=lambda cycle: -round(cycle.strength, 6))
+    return sorted(cycles, key=lambda cycle: -round(cycle.strength, 3))
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
@@ -59,9 +59,9 @@ def _standardised(values: np.ndarray) -> np.ndarray:
     ranks = (np.maximum(counts - 1, 0)[:, None] * [0.005, 0.5, 0.995]).round().astype(int)
     low, middle, high = np.take_along_axis(ordered, ranks, axis=1).T[:, :, None]
     with np.errstate(invalid="ignore", divide="ignore"):
-        scaled = np.nan_to_num((np.clip(values, low, high) - middle) / (high - low))
-    scaled[counts < n / 2] = 0.0
-    ramp = np.arange(n) - (n - 1) / 2
+        scaled = ((np.clip(values, low, high) - middle) / (high - low)).astype(np.float32)
+    scaled[(scaled != scaled) | (counts < n / 2)[:, None]] = 0.0
+    ramp = np.arange(n, dtype=np.float32) - (n - 1) / 2
     scaled -= scaled.mean(axis=1, keepdims=True) + np.outer(scaled @ ramp / (ramp @ ramp), ramp)
     return scaled
 
@@ -69,16 +69,17 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 def _effective_size(scaled: np.ndarray) -> np.ndarray:
     """Return how many values count in each row. One brief burst can look like any cycle."""
     squares = scaled * scaled
-    n_large = squares.sum(axis=1) ** 2 / np.maximum((squares * squares).sum(axis=1), 1e-24)
+    n_large = squares.sum(axis=1) ** 2 / np.maximum((squares * squares).sum(axis=1), 1e-20)
     return np.clip(MOST_KURTOSIS * n_large, 1, scaled.shape[1])
 
 
 def _autocorrelation(scaled: np.ndarray) -> np.ndarray:
     n = scaled.shape[1]
     size = 1 << (2 * n - 1).bit_length()
-    sums = np.fft.irfft(np.abs(np.fft.rfft(scaled, size)) ** 2)[:, :n]
-    means = sums / np.arange(n, 0, -1)
-    return means / np.maximum(means[:, :1], 1e-12)
+    spectrum = np.fft.rfft(scaled, size)
+    sums = np.fft.irfft(spectrum * spectrum.conj())[:, :n]
+    means = sums / np.arange(n, 0, -1, dtype=np.float32)
+    return means / np.maximum(means[:, :1], 1e-10)
 
 
 def _comes_again(correlation: np.ndarray, lag: int) -> bool:

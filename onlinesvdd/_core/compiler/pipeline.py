@@ -25,6 +25,7 @@ from numba.core.typed_passes import (
 )
 from numba.core.untyped_passes import InlineClosureLikes
 
+from onlinesvdd._core.compiler.aliasing import mark, region_of
 from onlinesvdd._core.compiler.inference import Typing
 
 # A compile makes millions of objects. At Python's usual pace, collecting takes a tenth of its time.
@@ -95,6 +96,13 @@ def _fused(builder: Any, result: Any) -> Any:
 
 
 class _Lower(Lower):
+    def lower_inst(self, statement: Any) -> None:
+        instructions = self.builder.block.instructions
+        n_before = len(instructions)
+        super().lower_inst(statement)
+        if region := region_of(self, statement):
+            mark(self.module, instructions[n_before:], region)
+
     def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
         if op in (operator.pow, operator.ipow):  # Only this has special code for a constant.
             return _fused(self.builder, super().lower_binop(resty, expr, op))
