@@ -14,7 +14,9 @@ import pytest
 from river import anomaly, checks, datasets, preprocessing
 
 import onlinesvdd
-from onlinesvdd import SVDD, Ellipsoid, Monitor, dumps, loads
+from onlinesvdd import SVDD, ChangeDetector, Ellipsoid, Monitor, dumps, loads
+from onlinesvdd._core.channels.part import Part
+from onlinesvdd._core.compiler.checkpoint import structs_of
 from tests.subjects.svdd import cauchy_kernel
 
 
@@ -245,3 +247,16 @@ def test_wild_streams_give_finite_scores(seed, window_size):
     rows[5900:, 1] += 8
     alarm = monitor.scan(rows).alarm
     assert alarm[5000:5900].mean() < 0.05 and alarm[5920:].all()
+
+
+def test_no_two_fields_of_a_part_share_memory():
+    """The compiler is told so, and would otherwise reorder their loads and stores wrongly."""
+    frame = eventful()
+    for model in (make(), ChangeDetector()):
+        model.update_many(frame)
+        for it in (model, loads(dumps(model))):
+            parts = [part for part in structs_of(it) if isinstance(part, Part)]
+            fields = (value for part in parts for value in vars(part).values())
+            arrays = [value for value in fields if isinstance(value, np.ndarray) and value.size]
+            bounds = np.array(sorted(map(np.lib.array_utils.byte_bounds, arrays)))
+            assert len(bounds) > 50 and (bounds[1:, 0] >= bounds[:-1, 1]).all()

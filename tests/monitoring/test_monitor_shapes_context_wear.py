@@ -232,3 +232,18 @@ def test_a_small_odd_wave_outranks_the_beats_of_an_unsteady_pulse():
     values[odd] += 0.055 * np.hanning(30)
     scores = Monitor().scan(values[:, None]).score
     assert scores[odd].max() > scores[beats[40] : beats[70]].max()
+
+
+@pytest.mark.parametrize("seed", [5, 6, 8, 9])
+def test_winds_stronger_than_any_so_far_are_learned_and_do_not_page(seed):
+    frame = pd.DataFrame(streams.turbine(6000, seed))[["power", "wind"]]
+    assert not opened(Monitor(context=["wind"]).scan(frame, minutes(6000)))
+
+
+def test_a_sensor_that_the_context_does_not_explain_is_still_watched():
+    rows = np.arange(4000)
+    heat = 40 + 3 * np.sin(rows / 300) + 0.1 * noise(4000, 1)[:, 0]
+    heat[2300:2350] += 4
+    frame = pd.DataFrame({"heat": heat, "mode": np.where(rows % 1000 < 700, "on", "off")})
+    events = opened(Monitor(context=["mode"]).scan(frame))
+    assert events[0].row == 2300 and events[-1].row <= 2351

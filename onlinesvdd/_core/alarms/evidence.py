@@ -156,7 +156,7 @@ class Evidence(Part):
     ) -> None:
         self.value.observe(baseline)
         self.shift.observe(baseline.residual, baseline, gauges)
-        self.record.observe(baseline.net, baseline, gauges)
+        self.record.observe(baseline.sure_net, baseline, gauges)
         self.swing.observe(baseline)
         self.motion.observe(baseline, suspect_rows, self.value.scale.last)
         self.shape.observe(history, baseline.value, row)
@@ -296,7 +296,7 @@ class Evidence(Part):
             scale.keep(row)
         self.swing.keep(baseline)
         self.shift.keep(baseline.residual)
-        self.record.keep(baseline.net)
+        self.record.keep(baseline.sure_net)
         self.motion.keep(baseline)
         self.relations.keep(row)
         self.row.scale.keep(row)

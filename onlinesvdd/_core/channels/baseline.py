@@ -10,6 +10,7 @@ from onlinesvdd._core.channels.season import Season
 from onlinesvdd._core.channels.tuning import (
     AFTERMATH,
     AFTERMATH_ROWS,
+    CONTEXT_FADE,
     MOST_AFTERMATH,
     SPREAD_PRIOR,
     STEP_SPREAD,
@@ -22,8 +23,8 @@ QUIET_WIDTH = 1.05 * math.sqrt(SPREAD_PRIOR / (1 + SPREAD_PRIOR))  # hardly more
 NARROWEST = 0.3  # a level counts as at least this share as wide as its channel's widest
 
 _CURRENT = (
-    *("value", "net", "is_plain", "between", "adjusted", "residual", "expected"),
-    *("spread", "least_spread", "width", "roughness", "level", "quiet"),
+    *("value", "net", "sure_net", "is_plain", "between", "adjusted", "residual", "expected"),
+    *("spread", "least_spread", "least_step", "width", "roughness", "level", "quiet"),
 )
 
 
@@ -36,7 +37,12 @@ class Baseline(Part):
     only because too little is known.
     """
 
-    BY_FEATURE = dict.fromkeys(_CURRENT, 0) | {"usual_spread": 0, "aftermath": 0}
+    BY_FEATURE = dict.fromkeys(_CURRENT, 0) | {
+        "usual_spread": 0,
+        "aftermath": 0,
+        "explained": math.nan,
+        "unsettled": 0,
+    }
     TRANSIENT = _CURRENT
 
     conditions: Conditions
@@ -45,15 +51,19 @@ class Baseline(Part):
     levels: Levels
     usual_spread: Vector  # `spread` as of the last row
     aftermath: Vector  # a least spread, since a machine seldom comes back from a fault exactly
+    explained: Vector  # by the context, in the last row
+    unsettled: Vector  # how far that has lately moved
 
     value: Vector
     net: Vector  # less what the context explains
+    sure_net: Vector  # and scaled down in conditions where that is a rough guess
     between: Vector  # less the short cycle too
     adjusted: Vector  # less both cycles
     residual: Vector  # less the level
     expected: Vector  # the value that would have left no residual
     spread: Vector  # of the residual
     least_spread: Vector  # what the channel's step allows
+    least_step: Vector  # the same for a change from row to row
     width: Vector  # a residual of 1 is this much in the value
     roughness: Vector  # how large steps of `net` are now, relative to their usual size
     quiet: Vector  # below 1 in a part of the cycle where the channel hardly moves
@@ -85,6 +95,7 @@ class Baseline(Part):
         for j in range(self.n_features):
             self.value[j] = value = values[j]
             self.least_spread[j] = max(STEP_SPREAD * resolution[j], self.aftermath[j])
+            self.least_step[j] = self.least_spread[j]
             self.width[j] = self.roughness[j] = self.quiet[j] = 1.0
             if has_context and value == value:
                 forecast, self.width[j] = self.conditions.forecast(j, context)
@@ -92,9 +103,13 @@ class Baseline(Part):
                 # Where a curve is steep its error is overstated, which must not narrow the rest.
                 error = SD_PER_DEVIATION * self.conditions.typical_error[j]
                 self.least_spread[j] = max(self.least_spread[j], error)
+                # While the conditions stay as they are, so does that error.
+                moved = max(self.unsettled[j], abs(forecast - self.explained[j]))
+                self.least_step[j] = max(self.least_step[j], min(error, moved))
                 # Steps in quiet conditions, such as stopped, say nothing beside the others.
                 self.roughness[j] = self.width[j] if self.width[j] > QUIET_WIDTH else math.nan
             self.net[j] = value
+            self.sure_net[j] = value / max(self.width[j], 1.0)
             if self.short.is_active[j]:
                 value = self.remove_cycle(self.short, j, value)
             self.between[j] = value
@@ -110,6 +125,7 @@ class Baseline(Part):
         # A cycle comes into use at some quiet phase, which says nothing of its busy ones.
         doubt = YOUNG_CYCLE * season.amplitude[j] / max(season.n_tested[j], 1.0) ** 2
         self.least_spread[j] = max(self.least_spread[j], doubt)
+        self.least_step[j] = max(self.least_step[j], doubt)
         self.roughness[j] *= roughness
         return season.anchor[j] + (value - forecast)
 
@@ -138,6 +154,11 @@ class Baseline(Part):
         """Add the current row to the cycles, which outvote a fault and need no delay."""
         for j in range(self.n_features):
             self.usual_spread[j] = self.spread[j] if self.level[j] >= 0 else self.usual_spread[j]
+            if self.conditions.n_inputs > 0 and self.net[j] == self.net[j]:
+                explained = self.value[j] - self.net[j]
+                moved = abs(explained - self.explained[j])
+                self.unsettled[j] = max(CONTEXT_FADE * self.unsettled[j] + TINY, moved)
+                self.explained[j] = explained
             size = TINY
             if suspect_rows[j] > 0 and abs(self.residual[j]) > 0:
                 most = MOST_AFTERMATH * self.levels.widest(j)

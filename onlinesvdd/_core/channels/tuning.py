@@ -20,6 +20,7 @@ LEVEL_GAP = 3.5  # spreads between two levels of one channel, such as on and off
 SPREAD_ROWS = 2000.0  # the memory of spreads and correlations
 SPREAD_PRIOR = 1.0  # the weight of a channel's usual spread against that in some conditions
 PHASE_PRIOR = 2.0  # and against that at one time of day, which a few days show only roughly
+CONTEXT_FADE = 0.95  # of the doubt about a step, from one row to the next, after conditions change
 QUIET_PRIOR = 0.03  # and against the stillness of hours on end, as at night
 OFFSET_ROWS = 600.0  # the memory of the shift from a past cycle's level to today's
 ROUGHNESS_SHARE = 0.5  # of the largest step at a phase: how far off a forecast is at an edge
