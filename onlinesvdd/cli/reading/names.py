@@ -53,4 +53,6 @@ class Spellings:
             if in_header or (usual.is_not_null() & column.is_not_null()).any():
                 self.apart.add(column.name)
             else:
-                block.frame = block.frame.drop(column.name).with_columns(pl.coalesce(usual, column))
+                places = dict.fromkeys(name if n == column.name else n for n in block.frame.columns)
+                frame = block.frame.with_columns(pl.coalesce(usual, column))
+                block.frame = pl.DataFrame([frame[n] for n in places])

@@ -106,7 +106,9 @@ def test_each_tag_has_its_own_unit_words_and_role(read, any_blocks):
 def test_a_tag_may_be_spelled_in_several_ways_unless_they_report_side_by_side(read, any_blocks):
     lines = narrow(FRAME).reset_index(drop=True)
     lines.loc[[0, 30, 600], "tag"] = ["Flow.", " FLOW ", "\uff46low"]
-    assert_same(read(csv(lines), tag="tag"), read(csv(FRAME)))
+    got = read(csv(lines), tag="tag")
+    assert_same(got, read(csv(FRAME)))
+    assert got.table.sensors == SENSORS
     both = narrow(FRAME.rename(columns={"flow": "P", "pressure": "p"}))
     assert read(csv(both), tag="tag").table.sensors == ["P", "p", "rpm"]
 
