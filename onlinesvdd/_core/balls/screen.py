@@ -11,9 +11,26 @@ up to date, roughly, and the near points are chosen again.
 
 import math
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from onlinesvdd._core.balls.quantile import upper_quantile
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.simd import LANES, dot, lane_bits, load, padded
+from onlinesvdd._core.compiler.simd import (
+    LANES,
+    Lanes,
+    dot,
+    lane_bits,
+    lane_max,
+    lane_min,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    padded,
+    splat,
+    store,
+    where,
+)
 from onlinesvdd._core.compiler.struct import Indices, Struct, Vector, call_python, grown, struct
 from onlinesvdd._core.solver.box_qp import BoxQP
 from onlinesvdd._core.solver.problem import UPDATE_ROUNDING
@@ -28,7 +45,7 @@ COST_PER_POINT = 3.0
 # Limits on the margin, relative to the sum of the weights. Gradients span at most twice that sum.
 LEAST_MARGIN = 1e-5
 MOST_MARGIN = 8.0
-# A near point stays so until it has this much more slack, as bringing it back is dear.
+# A point whose product is exact needs this much more slack to be far, as bringing it back is dear.
 HYSTERESIS = 0.2
 # An epoch also ends when arrivals and departures have added this much to its near points.
 GROWTH = 1.5
@@ -95,6 +112,10 @@ class Screen(Struct):
     @jit
     def gradient(self, slot: int) -> float:
         return self.base_total - 2 * self.whole.gram.product[slot]
+
+    @jit
+    def gradients(self, first: int) -> Lanes:
+        return self.base_total - load(self.whole.gram.product, first) * 2.0
 
     @jit
     def add(self, slot: int, cap: float) -> None:
@@ -221,7 +242,7 @@ class Screen(Struct):
 
     @jit
     def end_epoch(self) -> None:
-        """Give the near points their exact products, and steer the margin."""
+        """Give the near points their exact products, let go of them, and steer the margin."""
         near = self.near
         product = self.whole.gram.product
         for position in range(near.gram.extent):
@@ -229,6 +250,7 @@ class Screen(Struct):
             if slot != GONE:
                 product[slot] = (self.base_total - near.gradient(position)) / 2
                 self.errors[slot] = 0.0
+                self.position_of[slot] = FAR
         if near.mass > 0:
             self.noise += UPDATE_ROUNDING * near.mass + near.noise * (
                 1 - near.base_mass / near.mass
@@ -260,24 +282,19 @@ class Screen(Struct):
         for k in range(gram.n_support):
             self.base_total += gram.support_weights[k]
         inside_limit, outside_limit = self.find_limits(total)
-        is_noisy = 2 * self.noise > near.allowed_residual() * min(total / max(near.mass, 1e-300), 1)
+        if 2 * self.noise > near.allowed_residual() * min(total / max(near.mass, 1e-300), 1):
+            # No product then counts as exact, so the near points' are computed afresh.
+            for i in range(0, gram.extent, LANES):
+                store(self.errors, i, load(self.errors, i) + self.noise)
+            self.noise = 0.0
         self.clear_near()
-        for slot in range(gram.extent):
-            was_near = self.position_of[slot] != FAR
-            extra = HYSTERESIS * self.margin if was_near else 0.0
-            if self.stays_far(slot, inside_limit - extra, outside_limit + extra):
-                continue
-            if is_noisy or not was_near:
-                gram.copy_point(slot, gram.center)
-                gram.product[slot] = gram.evaluate(gram.center)
-                self.errors[slot] = 0.0
-            position = self.make_near(slot)
-            near.linear[position] = self.gradient(slot)
-            near.lower[position] = -whole.weights[slot]
-            near.upper[position] = whole.upper[slot] - whole.weights[slot]
+        for i in range(0, gram.extent, LANES):
+            bits = self.leave_far(i, inside_limit, outside_limit)
+            while bits:
+                self.state_near(i + trailing_zeros(bits))
+                bits &= bits - 1
         self.inside_limit = inside_limit
         self.base_norm2 = dot(whole.weights, gram.product, gram.extent)
-        self.noise = 0.0 if is_noisy else self.noise
         self.drift = self.cost_of_solves = 0.0
         self.cost_of_start = COST_PER_POINT * max(gram.extent, near.gram.extent, 1)
         self.most_positions = int(GROWTH * near.gram.extent) + SPARE_POSITIONS
@@ -289,14 +306,17 @@ class Screen(Struct):
         """Return the gradients beyond which points with no weight, and at their cap, are far."""
         whole = self.whole
         levels = self.levels
-        highest_rising = -math.inf
-        lowest_falling = math.inf
-        for slot in range(len(levels)):
-            gradient = levels[slot] = self.gradient(slot) if whole.upper[slot] > 0 else -math.inf
-            if whole.weights[slot] < whole.upper[slot]:
-                highest_rising = max(highest_rising, gradient)
-            if whole.weights[slot] > 0:
-                lowest_falling = min(lowest_falling, gradient)
+        rising = splat(-math.inf)
+        falling = splat(math.inf)
+        for i in range(0, whole.gram.extent, LANES):
+            weights = load(whole.weights, i)
+            caps = load(whole.upper, i)
+            gradients = where(caps > 0.0, self.gradients(i), -math.inf)
+            store(levels, i, gradients)
+            rising = maximum(where(weights < caps, gradients, -math.inf), rising)
+            falling = minimum(where(weights > 0.0, gradients, math.inf), falling)
+        highest_rising = lane_max(rising)
+        lowest_falling = lane_min(falling)
         if total == 0:
             return -math.inf, math.inf
         # This is where the boundary would lie if the centre stayed.
@@ -316,19 +336,36 @@ class Screen(Struct):
         self.norm2_error = 0.0
 
     @jit
-    def stays_far(self, slot: int, inside_limit: float, outside_limit: float) -> bool:
-        """Make a point far if it has the slack, and return whether it has."""
-        weight = self.whole.weights[slot]
-        cap = self.whole.upper[slot]
-        error = self.errors[slot] + self.noise
-        highest = self.gradient(slot) + 2 * error
-        lowest = self.gradient(slot) - 2 * error
-        if weight == 0 and cap > 0 and highest < inside_limit:
-            self.highest_inside = max(self.highest_inside, highest)
-        elif weight == cap > 0 and lowest > outside_limit:
-            self.lowest_outside = min(self.lowest_outside, lowest)
-            self.norm2_error += 3 * weight * error  # once in `base_norm2`, twice if it leaves
-        elif cap > 0:
-            return False
-        self.position_of[slot] = FAR
-        return True
+    def leave_far(self, first: int, inside_limit: float, outside_limit: float) -> int:
+        """Bound those of a set of lanes that have the slack to be far. Return the others' bits."""
+        weights = load(self.whole.weights, first)
+        caps = load(self.whole.upper, first)
+        errors = load(self.errors, first)
+        extra = where(errors > 0.0, 0.0, HYSTERESIS * self.margin)
+        errors += self.noise
+        highest = self.gradients(first) + errors * 2.0
+        lowest = self.gradients(first) - errors * 2.0
+        is_inside = (caps > 0.0) & (weights == 0.0) & (highest + extra < inside_limit)
+        is_outside = (caps > 0.0) & (weights == caps) & (lowest - extra > outside_limit)
+        highest = where(is_inside, highest, -math.inf)
+        lowest = where(is_outside, lowest, math.inf)
+        self.highest_inside = max(self.highest_inside, lane_max(highest))
+        self.lowest_outside = min(self.lowest_outside, lane_min(lowest))
+        # An error counts once in `base_norm2`, and twice if its point leaves.
+        self.norm2_error += 3 * lane_sum(where(is_outside, weights * errors, 0.0))
+        return lane_bits(caps > 0.0) & ~lane_bits(is_inside | is_outside)
+
+    @jit
+    def state_near(self, slot: int) -> None:
+        """Make a point near as an epoch starts, with its exact product."""
+        whole = self.whole
+        gram = whole.gram
+        near = self.near
+        if self.errors[slot] > 0:
+            gram.copy_point(slot, gram.center)
+            gram.product[slot] = gram.evaluate(gram.center)
+            self.errors[slot] = 0.0
+        position = self.make_near(slot)
+        near.linear[position] = self.gradient(slot)
+        near.lower[position] = -whole.weights[slot]
+        near.upper[position] = whole.upper[slot] - whole.weights[slot]

@@ -94,16 +94,19 @@ class Support(Struct):
         if not same:
             self.probe_is_current = False
             self.probe_own_value = self.kernel.own_value(probe, self.probe_row)
-            self.row(self.support_points, self.n_support, probe, self.probe_row)
+            if self.has_unlisted_feature(probe):
+                self.kernel.row(self.support_points, self.n_support, probe, self.probe_row)
+            else:
+                self.row(self.support_points, self.n_support, probe, self.probe_row)
             self.probe_sum = dot(self.probe_row, self.support_weights, self.n_support)
             self.probe_is_current = True
         return self.probe_sum
 
     @entry
     def row(self, points: Matrix, count: int, query: Vector, out: Vector) -> None:
-        """Do as the kernel's `row` does, for some of our points, skipping what features it can."""
+        """Do as the kernel's `row` does, for points and a query with only listed features."""
         kernel = self.kernel
-        if kernel.kind == RBF and not self.has_unlisted_feature(query):
+        if kernel.kind == RBF:
             rbf_row(points, count, query, self.features, self.n_features, kernel.gamma, out)
         else:
             kernel.row(points, count, query, out)
