@@ -6,7 +6,7 @@ but is slow: so the minutes and seconds are taken out first, and it sees each ho
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 import numpy as np
@@ -18,7 +18,7 @@ from onlinesvdd.cli.reading.block import map_unique
 
 DAY = 86_400.0
 ISO = re.compile(r"\d{4}(-?)\d\d\1\d\d([T ])\d\d(:?)\d\d\3\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?$")
-CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?$", re.IGNORECASE)
+CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,:]\d+)?)?\s*([ap]m|Z|[-+]\d\d:?\d\d)?$", re.I)
 WHOLE_DATE = re.compile(
     r"(?i)\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b"
     r"|^(19|20)\d{6}(T?\d{6}|T?\d{4}$|$| )|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d\D+\d\d"
@@ -26,6 +26,9 @@ WHOLE_DATE = re.compile(
 UNORDERED = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
 # After a sign, the hours and minutes are those of an offset.
 MINUTES = r"([^-+:\d]\d\d?):([0-5][0-9])(?::([0-5][0-9]|60)(?:[.,:]([0-9]+))?)?"
+END_OF_DAY = r"([ T_])24(:00(?::00(?:[.,:]0+)?)?(?:[^\d:.,]|$))"
+# A date and a time of day with any marks between their parts, which dateutil takes for offsets.
+LOOSE = r"^ ?(?:DT#)?(\d+[-/.]\w+[-/.]\d+)[ T_:-](\d\d?)[-.:](\d\d)[-.:](\d\d)"
 
 
 def as_date(cell: str) -> datetime | None:
@@ -34,7 +37,7 @@ def as_date(cell: str) -> datetime | None:
 
 def orders_of(cell: str) -> list[str]:
     """Return the orders of day, month and year in which people write a date of this shape."""
-    if not (found := UNORDERED.search(cell)):
+    if not (found := UNORDERED.search(re.sub(LOOSE, r"\1", cell))):
         return ["ymd"]
     if found[2] == ".":
         return ["dmy"]
@@ -69,11 +72,12 @@ def to_seconds(cells: pl.Series, order: str) -> np.ndarray:
         pattern = f"%Y{dash}%m{dash}%d{gap}%H{colon}%M{colon}%S"
         seconds = by_pattern(cells, pattern + "%.f" * bool(fraction) + "%z" * bool(zone))
     if len(rest := np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())):
-        text = " " + cells.gather(rest)
+        text = " " + cells.gather(rest).str.replace(LOOSE, "$1 $2:$3:$4")
         hours = map_unique(text.str.replace(MINUTES, "$1:00"), lambda it: _timestamp(it, order))
         parts = text.str.extract_groups(MINUTES).struct.unnest().fill_null("0")
         within = 60 * parts["2"].cast(float) + (parts["3"] + "." + parts["4"]).cast(float)
-        seconds[rest] = (hours + within).to_numpy()
+        is_past_end = parts["1"].str.ends_with("24") & (within > 0)  # 24:30 may be of either day
+        seconds[rest] = (hours + within).set(is_past_end, None).to_numpy()
     return seconds
 
 
@@ -88,6 +92,9 @@ def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
         moments = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"--time-format {pattern!r}: {str(error).splitlines()[0]}") from error
+    if moments.has_nulls() and (ends := cells.str.contains(END_OF_DAY).fill_null(False)).any():
+        starts = cells.str.replace(END_OF_DAY, "${1}00$2")
+        return by_pattern(starts, pattern) + DAY * ends.to_numpy()
     return moments.dt.epoch("us").to_numpy() / 1e6
 
 
@@ -110,6 +117,7 @@ def _timestamp(cell: str, order: str) -> float | None:
 
 @lru_cache(maxsize=1024)
 def _parse(cell: str, order: str) -> datetime | None:
+    cell = re.sub(LOOSE, r"\1 \2:\3:\4", cell).replace(" @ ", " ")
     if len(cell) > 60 or not WHOLE_DATE.search(cell):
         return None
     if found := UNORDERED.search(cell):
@@ -121,8 +129,11 @@ def _parse(cell: str, order: str) -> datetime | None:
             return None
         cell = cell.replace(found[0], f"{year}-{part['m']}-{part['d']}")
     cell = re.sub(r"(GMT|UTC|Z)(?=[-+]\d)", "", cell)  # dateutil reads GMT+1 as POSIX does: west
+    cell = re.sub(r"(:\d\d:\d\d):(\d{3})", r"\1.\2", cell)
+    cell, days = re.subn(END_OF_DAY, r"\g<1>00\2", cell)
     try:
         moment = parser.parse(cell, default=datetime.min, tzinfos=lambda _name, east: east)
+        moment += timedelta(days)
         moment.utcoffset()
     except (ValueError, OverflowError):
         return None

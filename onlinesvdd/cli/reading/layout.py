@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import accumulate, pairwise, starmap
 from statistics import mode
 
@@ -19,7 +19,11 @@ Row = list[str]
 SAMPLE_ROWS = 12
 SAMPLE_COLUMNS = 100
 SECTION_ROWS = 5  # a title has fewer lines in a row that start with a value
-COMMON_UNIT = re.compile(r"(?i)[/%°]|^(deg.*|m?[sv]|m?bar|[hk]?(pa|wh?|hz)|psi|[rp]pm|m[am]|hr)$")
+COMMON_UNIT = re.compile(
+    r"(?i)(units?|\w{0,4}([/%°]|\\x..)\w{0,3}|deg.*|m?[sv]|m?bar|[hkm]?(pa|wh?|hz)|psi|[glrp]pm"
+    r"|m[am]|hr|kgf?|(?-i:[CFKLN]))$"
+)
+TIMED = re.compile(r"(?i)time|date|^sec$")
 NOTE_NAME = re.compile(  # a column that a logger writes only when there is something to say
     r"(?i)(\b|_)(comment|note|remark|annotation|message|event|marker|flag|alarm|error"
     r"|started|stopped|(at|de)tached|connected|button|(bad|good|low) battery|end of file)s?(\b|_)"
@@ -187,12 +191,24 @@ def _best_header(rows: list[Row]) -> Row:
 
     def merit(row: Row) -> tuple[int, ...]:
         distinct = {cell for cell in row if cell and cell[0] not in "[("}
-        timed = any(re.search("(?i)time|date", cell) for cell in row)
-        units = sum(bool(COMMON_UNIT.search(cell)) for cell in row)
+        timed = any(map(TIMED.search, row))
+        units = sum(bool(COMMON_UNIT.match(cell)) for cell in row)
         return len(distinct), sum(map(is_word, distinct)), row in rows, timed, -units
 
+    rows = reduce(_absorb_units, rows[1:], rows[:1])
     groups = [pair for pair in pairwise(rows) if sum(map(bool, pair[0])) > 1 and _is_text(pair[0])]
     return max([*reversed(rows), *starmap(_join, groups)], key=merit)
+
+
+def _absorb_units(rows: list[Row], row: Row) -> list[Row]:
+    """Add a line. If it has the units of the names above it, it only names what they do not."""
+    pairs = list(zip(rows[-1], row, strict=False))
+    sensors = [(above, cell) for above, cell in pairs if cell and not TIMED.search(cell)]
+    names = [above for above, cell in sensors if COMMON_UNIT.match(cell)]
+    if 2 * len(names) <= len(sensors) or len(set(filter(None, names))) < len(names):
+        return [*rows, row]
+    timed = any(map(TIMED.search, rows[-1]))
+    return [*rows[:-1], [b if not a or (TIMED.search(b) and not timed) else a for a, b in pairs]]
 
 
 def _join(upper: Row, lower: Row) -> Row:

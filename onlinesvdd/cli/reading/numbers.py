@@ -30,7 +30,7 @@ NO_CELLS = pl.Series(dtype=pl.String)
 
 
 def is_number(cell: str) -> bool:
-    bare = re.sub(r"(?<=\d)[\s'](?=\d{3})", "", cell)
+    bare = re.sub(r"(?<=\d)[\s'](?=\d{3})|(?<=^[-+]) +", "", cell)
     return any(map(str.isdigit, bare)) and any(re.match(p, bare) for p in DECIMAL.values())
 
 
@@ -108,6 +108,7 @@ class NumberReader:
         number, unit = text.str.extract_groups(QUANTITY).struct.unnest()
         text = number.zip_with(number.is_not_null(), cells).str.normalize("NFKC")
         text = text.str.to_lowercase().replace(SWITCH).str.replace("\u2212", "-", literal=True)
+        text = text.str.replace("^([-+]) +", "$1")  # recorders keep the sign in its own place
         text = text.str.replace_all(GROUPING, "$1$2").str.replace_all(GROUPING, "$1$2")
         point = _by_mark(text, ".", ",")
         comma = _by_mark(text, ",", ".")

@@ -12,7 +12,10 @@ from onlinesvdd.cli.reading.names import TIME_NAME, Spellings, find_column, find
 from onlinesvdd.cli.reading.numbers import NumberReader, is_number
 from onlinesvdd.cli.reading.times import Times
 
-COUNTER = re.compile(r"(?i)(#|id|index|row|record|seq|no\.?|table|unnamed: 0|__index_level_\d+__)$")
+COUNTER = re.compile(
+    r"(?i)(#|id|index|row|record|seq|no\.?|table|unnamed: 0|__index_level_\d+__"
+    r"|(row|record|seq|scan|entry)[ _]?(id|no\.?|number))$"
+)
 VALUE_NAME = re.compile(r"(?i)(.*\.)?_?(value|val|reading)$")
 TOTALS = r"(?i)^((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$"
 TAKEN = "another role"

@@ -21,6 +21,8 @@ EPOCH_YEARS = (3e8, 4.2e9)  # 1979 to 2103
 SERIAL_YEARS = (32_874, 73_051)  # 1990 to 2100, in a spreadsheet's days
 SERIAL_1970 = 25_569
 LAST_DATE = 253_402_300_799  # the end of the year 9999
+MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?$"  # as databases and spreadsheets write a plain date
+BARE_CLOCK = re.compile(r"([01]\d|2[0-4]|\d(?=\.))(\.?)[0-5]\d\2[0-5]\d$")
 
 
 class Spelling(NamedTuple):
@@ -51,10 +53,14 @@ class Times:
         dated.sort(key=lambda name: frame[name].n_unique() == 1)
         if not dated and (counted := [name for name in names if self.is_counted(block, name)]):
             return counted[:1]
+        clocks = [name for name in names if _is_clock(frame[name]) and [name] != dated]
+        dated = [name for name in dated if name not in clocks]
         # Dates of an unknown spelling are not passed over: `adopt` asks for it.
-        clocks = [name for name in names if mostly(dates.CLOCK.match, frame[name])]
         dated = dated or [n for n in names if n not in clocks and _seems_dated(frame[n])]
         with_clock = [name for name in dated if mostly(re.compile(":").search, frame[name])]
+        if len(block) > 1 and any(map(TIME_NAME.search, clocks[:1])):
+            days = [name for name in dated if as_text(frame[name]).str.contains(MIDNIGHT).all()]
+            with_clock = [name for name in with_clock if name not in days]
         return with_clock[:1] or (dated and dated[:1] + clocks[:1])
 
     def is_counted(self, block: Block, name: str) -> bool:
@@ -137,7 +143,11 @@ class Times:
         """Return the time cells of a block: text, or the type that the file gives them."""
         first = block.column(self.names[0])
         if len(self.names) == 2:
-            return as_text(first) + " " + as_text(block.column(self.names[1]))
+            return (
+                as_text(first).str.replace(MIDNIGHT, "")
+                + " "
+                + as_text(block.column(self.names[1]))
+            )
         return as_text(first) if first.dtype == pl.String else first
 
     def seconds(self, cells: pl.Series, lines: np.ndarray) -> np.ndarray:
@@ -180,6 +190,11 @@ class Times:
 def _is_dated(column: pl.Series) -> bool:
     named = TIME_NAME.search(column.name)  # 20240131 is a date only under such a name
     return mostly(lambda cell: dates.as_date(cell) and (named or not is_number(cell)), column)
+
+
+def _is_clock(column: pl.Series) -> bool:
+    named = column.name.lower() == "time"  # 235800 and 23.58.00 need that name
+    return mostly(lambda it: dates.CLOCK.match(it) or (named and BARE_CLOCK.match(it)), column)
 
 
 def _epoch_unit(values: np.ndarray) -> str | None:

@@ -410,3 +410,60 @@ def test_periods_are_read_in_the_times_of_the_log(read, tmp_path):
     }.items():
         with pytest.raises(InputError, match=message):
             periods(text)
+
+
+@pytest.mark.parametrize(
+    ("heading", "pattern"),
+    [
+        ("Ch,001,002,003\nTag,flow,pressure,rpm\nUnit,L,kgf,Nm", "%Y/%m/%d %T"),
+        ("CH/TAG,flow,pressure,rpm\nUNIT,L,kgf,Nm", "%Y/%m/%d %T"),
+        ("Tag,flow,pressure,rpm\nTime,m3/h,kPa,1/min", "%Y/%m/%d %T"),
+        (",Tag,flow,pressure,rpm\nDate,Time,m3/h,kPa,1/min", "%Y/%m/%d,%T"),
+        (",Tag,flow,pressure,rpm\n,Unit,m3/h,kPa,1/min\nDate,Time,,,", "%Y/%m/%d,%T"),
+    ],
+)
+def test_a_recorders_tags_name_the_sensors_and_not_their_units(read, heading, pattern):
+    rows = csv(FRAME, header=False, date_format=pattern).replace('"', "")
+    assert_holds(read(f"Model,GX20\n{heading}\n{rows}"))
+
+
+@pytest.mark.parametrize("names", ["a,b,c", "t °c,rh %,v", "pump/flow,pump/heat,fan/flow"])
+def test_names_below_a_title_are_not_taken_for_units(read, names):
+    assert ",".join(read(f"Site,North,Hall,Bay\ntime,{names}\n1,2,3,4\n").values) == names
+
+
+@pytest.mark.parametrize(
+    ("before", "end", "options"),
+    [
+        ("1970-01-31T23:59:00Z", "1970-01-31T24:00:00Z", {}),
+        ("31.01.1970 23:59", "31.01.1970 24:00", {}),
+        ("1970-01-31 24:00:00.000", "1970-01-31 24:00:00.000", {}),
+        ("31 01 1970 23:59", "31 01 1970 24:00", {"time_format": "%d %m %Y %H:%M"}),
+    ],
+)
+def test_the_end_of_a_day_is_the_next_midnight(read, before, end, options):
+    got = read(f"time,a\n{before},1\n{end},2\n{end.replace('24:00', '24:30')},3\n", **options)
+    assert got.times[1:].tolist() == [31 * 86_400]
+    assert got.skipped == [4]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("%d.%m.%Y %H.%M.%S", "%F %H-%M-%S", "%F_%T", "%F-%H.%M.%S.000000", "%d/%b/%Y:%T +0000"),
+        *("%d-%b-%y %I.%M.%S.000 %p", "%m/%d/%Y %T:000", "DT#%F-%T", "%b %d %Y @ %T"),
+        *("%Y%m%d,%H%M%S", "%d/%m/%Y,%H.%M.%S", "%F,%T:000", "%F,%TZ", "%F 00:00:00,%T"),
+    ],
+)
+def test_a_time_of_day_is_read_whatever_parts_it(read, any_blocks, pattern):
+    rows = csv(FRAME, header=False, date_format=pattern).replace('"', "")
+    assert_holds(read("Date," * ("," in pattern) + "Time,flow,pressure,rpm\n" + rows))
+
+
+def test_a_sign_may_stand_apart_from_its_number(read):
+    assert read("a,b\n+ 1.5,1\n-  2.5,2\n+10.5,3\n").values["a"].tolist() == [1.5, -2.5, 10.5]
+
+
+@pytest.mark.parametrize("name", ["SeqNo", "entry_id", "Scan Number"])
+def test_the_numbers_of_records_are_no_sensor(read, name):
+    assert_holds(read(csv(FRAME.assign(**{name: FRAME.index}))))
