@@ -18,7 +18,7 @@ from onlinesvdd.cli.reading.block import map_unique
 
 DAY = 86_400.0
 ISO = re.compile(r"\d{4}(-?)\d\d\1\d\d([T ])\d\d(:?)\d\d\3\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?$")
-CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,:]\d+)?)?\s*([ap]m|Z|[-+]\d\d:?\d\d)?$", re.I)
+CLOCK = re.compile(r"\d\d?:(\d\d|\d\d?:\d\d?([.,:]\d+)?)\s*([ap]m|Z|[-+]\d\d:?\d\d)?$", re.I)
 WHOLE_DATE = re.compile(
     r"(?i)\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b"
     r"|^(19|20)\d{6}(T?\d{6}|T?\d{4}$|$| )|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d\D+\d\d"

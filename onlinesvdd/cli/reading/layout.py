@@ -18,6 +18,7 @@ from onlinesvdd.cli.reading.numbers import NO_READING, QUANTITY, is_number
 Row = list[str]
 SAMPLE_ROWS = 12
 SAMPLE_COLUMNS = 100
+DATE_COLUMNS = 3
 SECTION_ROWS = 5  # a title has fewer lines in a row that start with a value
 COMMON_UNIT = re.compile(
     r"(?i)(units?|\w{0,4}([/%°]|\\x..)\w{0,3}|deg.*|m?[sv]|m?bar|[hkm]?(pa|wh?|hz)|psi|[glrp]pm"
@@ -77,6 +78,7 @@ class Layout:
         whole = len(row) >= len(self.header) or (row[0] == self.header[0] and len(row) > 1)
         # A line of other names, one for each column, is a header too, unless it is a comment.
         renamed = len(set(filter(is_word, row))) == len(row) > 1 and row[0][0] != "#"
+        renamed &= 2 * sum(map(_is_unit, row)) <= len(row)
         return shared > 1 or (worded and (is_below_repeat or (whole and (shared > 0 or renamed))))
 
 
@@ -94,6 +96,8 @@ def find_layout(records: pl.DataFrame, complete: bool, before: Layout | None) ->
     labels = [row[0] for row in titles if is_word(row[0]) and row in body]
     data = [at for at, row in enumerate(rows) if len(row) == width and row[0] not in labels]
     data = [at for at in data if _is_data(rows[at], valued)]
+    if all(map(_has_date, sample)):
+        data = [at for at in data if at > last_text or _has_date(rows[at])]
     if not data or (not complete and sum(len(row) == width for row in rows) < 2):
         return None
     counting = [str(n) for n in range(width)]  # as pandas heads the columns of an array
@@ -149,6 +153,14 @@ def _is_text(row: Row) -> bool:
     return not any(map(is_value, row)) and (any(map(is_word, row)) or not has_letters)
 
 
+def _is_unit(cell: str) -> bool:
+    return bool(COMMON_UNIT.match(cell))
+
+
+def _has_date(row: Row) -> bool:
+    return any(map(as_date, row[:DATE_COLUMNS]))
+
+
 def _holds_values(cells: Sequence[str]) -> bool:
     return sum(map(is_value, cells)) > sum(map(is_word, cells))
 
@@ -173,7 +185,10 @@ def first_section(rows: list[Row]) -> list[Row]:
     run = 0
     for at, first in enumerate(firsts):
         if is_word(first) and (run >= SECTION_ROWS or (run and first in firsts[:at])):
-            return rows[:at]
+            # A table with no dates, such as a list of channels, is a title to a longer, dated one.
+            is_dated = any(map(_has_date, rows[at - run : at]))
+            if is_dated or sum(map(_has_date, rows[at:])) <= run:
+                return rows[:at]
         run = 0 if is_word(first) else run + is_value(first)
     return rows
 
@@ -192,10 +207,11 @@ def _best_header(rows: list[Row]) -> Row:
     def merit(row: Row) -> tuple[int, ...]:
         distinct = {cell for cell in row if cell and cell[0] not in "[("}
         timed = any(map(TIMED.search, row))
-        units = sum(bool(COMMON_UNIT.match(cell)) for cell in row)
+        units = 0 if row in below_dates else sum(map(_is_unit, row))
         return len(distinct), sum(map(is_word, distinct)), row in rows, timed, -units
 
     rows = reduce(_absorb_units, rows[1:], rows[:1])
+    below_dates = [lower for upper, lower in pairwise(rows) if _has_date(upper)]
     groups = [pair for pair in pairwise(rows) if sum(map(bool, pair[0])) > 1 and _is_text(pair[0])]
     return max([*reversed(rows), *starmap(_join, groups)], key=merit)
 
@@ -204,7 +220,7 @@ def _absorb_units(rows: list[Row], row: Row) -> list[Row]:
     """Add a line. If it has the units of the names above it, it only names what they do not."""
     pairs = list(zip(rows[-1], row, strict=False))
     sensors = [(above, cell) for above, cell in pairs if cell and not TIMED.search(cell)]
-    names = [above for above, cell in sensors if COMMON_UNIT.match(cell)]
+    names = [above for above, cell in sensors if _is_unit(cell)]
     if 2 * len(names) <= len(sensors) or len(set(filter(None, names))) < len(names):
         return [*rows, row]
     timed = any(map(TIMED.search, rows[-1]))

@@ -16,6 +16,7 @@ COUNTER = re.compile(
     r"(?i)(#|id|index|row|record|seq|no\.?|table|unnamed: 0|__index_level_\d+__"
     r"|(row|record|seq|scan|entry)[ _]?(id|no\.?|number))$"
 )
+FIRST_COUNTER = re.compile(r"(?i)(number|scan)$")  # in another place, it may be a reading
 VALUE_NAME = re.compile(r"(?i)(.*\.)?_?(value|val|reading)$")
 TOTALS = r"(?i)^((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$"
 TAKEN = "another role"
@@ -44,6 +45,8 @@ class Roles:
             self._read_options(block)
         self.numbers.observe(block, but=[self.key, self.tag])
         is_new = not self.header or (block.fixed_columns and self.header != block.frame.columns)
+        if is_new and self.header and self._lacks_time(block):  # a summary below the table
+            return block.skip(np.ones(len(block), bool), "it has no time")
         if is_first or (is_new and self.time.names):
             self._find_time(block, ahead if is_first else [block])
         self.header = block.frame.columns
@@ -87,6 +90,10 @@ class Roles:
         has_number = any(is_number(str(cell)) for row in block.frame.iter_rows() for cell in row)
         return not has_number or bool(lacking and block.lines[-1] <= STRAY_LINES)
 
+    def _lacks_time(self, block: Block) -> bool:
+        has_same = set(self.time.names) <= set(block.frame.columns)
+        return not (has_same or self.time.find(block, self.spare(block)))
+
     def _read_options(self, block: Block) -> None:
         inputs = self.inputs
         names = self.names = block.frame.columns
@@ -121,6 +128,7 @@ class Roles:
 
     def _find_others(self, block: Block) -> None:
         """Find the other times, and the readings of a long table."""
+        self._counters += filter(FIRST_COUNTER.match, self.names[:1])
         for column in block.frame:
             if column.dtype.is_temporal() or self.time.is_counted(block, column.name):
                 self._counters.append(column.name)

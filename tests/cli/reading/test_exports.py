@@ -72,7 +72,9 @@ def test_sensors_named_by_number_follow_their_header(read):
     np.testing.assert_equal(got.values, {"101": [1, 3, 3, 3], "102": [2, 4, 4, 4]})
 
 
-@pytest.mark.parametrize("line", ["Logger restarted", "flow,replaced", "#it,was,off,today"])
+@pytest.mark.parametrize(
+    "line", ["Logger restarted", "flow,replaced", "#it,was,off,today", "TS,l/s,kPa,1/min"]
+)
 def test_a_remark_is_no_header(read, line):
     got = read(csv(FRAME[:100]) + line + "\n" + csv(FRAME[100:], header=False))
     assert got.skipped == [102]
@@ -464,6 +466,32 @@ def test_a_sign_may_stand_apart_from_its_number(read):
     assert read("a,b\n+ 1.5,1\n-  2.5,2\n+10.5,3\n").values["a"].tolist() == [1.5, -2.5, 10.5]
 
 
-@pytest.mark.parametrize("name", ["SeqNo", "entry_id", "Scan Number"])
+@pytest.mark.parametrize("name", ["SeqNo", "entry_id", "Scan Number", "Number"])
 def test_the_numbers_of_records_are_no_sensor(read, name):
-    assert_holds(read(csv(FRAME.assign(**{name: FRAME.index}))))
+    assert_holds(read(csv(FRAME.reset_index(names=name))))
+
+
+def test_a_time_of_day_needs_no_leading_zeros(read):
+    got = read("Date,Time,a\n1970-01-01,0:0:5,1\n1970-01-01,0:10:5,2\n1970-01-01,1:2:30,3\n")
+    assert got.times.tolist() == [5, 605, 3750]
+
+
+@pytest.mark.parametrize("count", [1, 8])
+@pytest.mark.parametrize(
+    ("names", "cells"), [("Ch,Name,Unit", "x,V"), ("Ch,Low,Top,Gain", "0,5,1")]
+)
+def test_a_list_of_channels_above_the_table_is_a_title(read, names, cells, count):
+    channels = "".join(f"{n},{cells}\n" for n in range(count))
+    assert_holds(read(f"{names}\n{channels}\n{csv(FRAME)}"))
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "time"}])
+def test_a_summary_below_the_table_is_skipped(read, options):
+    got = read(csv(FRAME) + "Channel,Min,Max,Mean\nflow,1,3,2\nrpm,4,6,5\n", **options)
+    assert got.skipped == [303, 304]
+    np.testing.assert_equal(got.values, {name: FRAME[name].to_numpy() for name in SENSORS})
+
+
+def test_a_header_below_a_dated_title_is_no_line_of_units(read):
+    title = "Start time,Site,Logger,Operator\n2024-03-14 00:00:00,North,7,Jo\n"
+    assert_holds(read(title + csv(FRAME)))
