@@ -253,7 +253,7 @@ def test_no_two_fields_of_a_part_share_memory():
     """The compiler is told so, and would otherwise reorder their loads and stores wrongly."""
     rows = np.random.default_rng(0).normal(size=(1500, 3)) + np.sin(np.arange(1500) / 8)[:, None]
     for model in (Monitor(), ChangeDetector()):
-        model.update_many(rows)
+        model.update_many(rows, 60.0 * np.arange(len(rows)))
         for it in (model, loads(dumps(model))):
             parts = [part for part in structs_of(it) if isinstance(part, Part)]
             fields = (value for part in parts for value in vars(part).values())

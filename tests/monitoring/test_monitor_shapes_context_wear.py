@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 
 from onlinesvdd import Monitor, dumps, loads
 from tests.monitoring import streams
@@ -247,3 +248,40 @@ def test_a_sensor_that_the_context_does_not_explain_is_still_watched():
     frame = pd.DataFrame({"heat": heat, "mode": np.where(rows % 1000 < 700, "on", "off")})
     events = opened(Monitor(context=["mode"]).scan(frame))
     assert events[0].row == 2300 and events[-1].row <= 2351
+
+
+def lagged(values, gain):
+    return lfilter([gain], [1, gain - 1], values - values[0]) + values[0]
+
+
+RESPONSES = {
+    "lag": lambda runs: lagged(runs, 0.3),
+    "slow lag": lambda runs: lagged(runs, 0.02),
+    "ramp": lambda runs: np.convolve(runs, np.ones(8) / 8)[: len(runs)],
+    "delay": lambda runs: np.roll(runs, 2),
+    "coasting": lambda runs: np.maximum(runs, lagged(runs, 0.1)),
+    "inrush": lambda runs: runs * (3.5 - 2.5 * lagged(runs, 0.5)),
+}
+
+
+@pytest.mark.parametrize("response", RESPONSES)
+def test_a_machine_may_take_time_to_start_and_stop(response):
+    rng = np.random.default_rng(1)
+    runs = np.searchsorted(rng.uniform(100, 700, 60).cumsum() + 200, np.arange(16_000)) % 2 == 0
+    runs[14_000:15_200] = True
+    current = 40 * RESPONSES[response](runs.astype(float))
+    current[15_000:15_100] = 0.0
+    state = np.where(runs, "RUNNING", "STOPPED")
+    frame = pd.DataFrame({"current": current + rng.normal(0, 0.5, len(runs)), "state": state})
+    events = opened(Monitor(context=["state"]).scan(frame), since=5000)
+    assert [event.row for event in events] == [15_000]
+
+
+def test_a_motor_that_fails_to_start_pages():
+    rng = np.random.default_rng(2)
+    runs = np.searchsorted(rng.uniform(100, 700, 60).cumsum() + 200, np.arange(9000)) % 2 == 0
+    runs[8000:] = np.arange(1000) >= 500
+    current = 40 * lagged(runs * (np.arange(9000) < 8000.0) * 1.0, 0.3)
+    frame = pd.DataFrame({"current": current + rng.normal(0, 0.5, 9000), "runs": runs})
+    (event,) = opened(Monitor(context=["runs"]).scan(frame), since=4000)
+    assert 8500 <= event.row < 8530

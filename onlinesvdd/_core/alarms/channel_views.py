@@ -132,7 +132,7 @@ class SwingView(Part):
             if abs(self.course[j]) > baseline.spread[j]:  # the way back from a fault is no swing
                 gap = smaller(gap, residual)
             error = self.error[j] * baseline.quiet[j]
-            spread = max(error, baseline.least_step[j])
+            spread = max(error, baseline.least_spread[j])
             trail = SWING_TRAIL * error / spread
             gap /= spread
             gap = clip(gap, -MOST_SPREADS, MOST_SPREADS) if gap == gap else gap
@@ -150,7 +150,7 @@ class SwingView(Part):
                 continue
             self.count[j] += 1
             spread = self.error[j] if self.count[j] > 3 else baseline.spread[j]
-            gap = huber(gap, max(spread, baseline.least_step[j]))
+            gap = huber(gap, max(spread, baseline.least_spread[j]))
             change = SD_PER_DEVIATION * abs(gap) + TINY - self.error[j]
             self.error[j] += change * gain(self.count[j] / 2 + 0.5, SPREAD_ROWS)
             self.course[j] += gap * COURSE_GAIN if abs(gap) > TINY else gap
@@ -191,7 +191,7 @@ class MotionViews(Part):
         noise_gain = 1 / math.sqrt(activity.rows)
         for j in range(self.n_features):
             roughness = baseline.roughness[j]
-            floor = baseline.least_step[j]
+            floor = baseline.least_spread[j]
             jump = (baseline.net[j] - self.followers[j, self.best[j]]) / roughness
             step = abs(baseline.net[j] - self.previous[j]) / roughness
             if baseline.level[j] != self.level[j]:  # a move to another known level is no fault
@@ -201,7 +201,7 @@ class MotionViews(Part):
                 # Nor is the way back from a fault.
                 jump = smaller(jump, baseline.residual[j])
             self.jump.signal[j] = jump
-            self.jump.floor[j] = floor
+            self.jump.floor[j] = baseline.least_step[j]
             if step == step:
                 last = activity.last[j]
                 usual = max(activity.center[j] if activity.count[j] > 0 else last, floor / 10)

@@ -44,7 +44,7 @@ class Learner(Part):
     """
 
     BY_FEATURE = dict.fromkeys(("values", "is_normal"), math.nan)
-    BY_COLUMN = {"adjusted": math.nan}
+    BY_COLUMN = {"adjusted": math.nan, "behind": 0}
     TRANSIENT = cast(tuple[str, ...], (*_SETTINGS, "values", "is_normal"))
     JOINT = ("joint_suspicion",)
 
@@ -71,6 +71,7 @@ class Learner(Part):
     age: int  # rows taken in since the warm-up began
     gated_share: float
     adjusted: Matrix  # of the pending rows
+    behind: Matrix  # how far they were from settling; empty with no context
     notes: Matrix
     values: Vector  # of the row being weighed or learned
     is_normal: Vector
@@ -95,6 +96,7 @@ class Learner(Part):
         self.gate = GATE
         self.detector_stride = 1
         self.adjusted = zeros(PENDING, 0)
+        self.behind = zeros(PENDING if n_conditions else 0, 0)
         self.notes = zeros(PENDING, N_NOTES)
 
     def history_time(self, n_back: int) -> float:
@@ -135,6 +137,8 @@ class Learner(Part):
             baseline.record(row, local_time, self.clock.interval, self.suspicion.rows)
         for j in range(self.n_features):
             self.adjusted[row % PENDING, j] = baseline.adjusted[j]
+            if len(self.behind) > 0:
+                self.behind[row % PENDING, j] = baseline.conditions.lags.behind[j]
             if (self.drift.is_armed or self.is_fitting) and self.suspicion.rows[j] == 0:
                 self.drift.follow_value(baseline, j, self.clock.interval, self.is_fitting)
             if baseline.has_switched(j):
@@ -189,6 +193,7 @@ class Learner(Part):
             detector_row[j] = adjusted = self.adjusted[row % PENDING, j]
             self.is_normal[j] = is_trusted or not self.suspicion.excludes(j, row)
             if self.is_normal[j]:
+                value -= self.behind[row % PENDING, j] if len(self.behind) > 0 else 0.0
                 self.baseline.learn(j, value, adjusted, past[CONTEXT:], is_trusted)
             else:
                 is_normal = False

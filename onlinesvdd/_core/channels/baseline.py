@@ -10,7 +10,6 @@ from onlinesvdd._core.channels.season import Season
 from onlinesvdd._core.channels.tuning import (
     AFTERMATH,
     AFTERMATH_ROWS,
-    CONTEXT_FADE,
     MOST_AFTERMATH,
     SPREAD_PRIOR,
     STEP_SPREAD,
@@ -37,12 +36,7 @@ class Baseline(Part):
     only because too little is known.
     """
 
-    BY_FEATURE = dict.fromkeys(_CURRENT, 0) | {
-        "usual_spread": 0,
-        "aftermath": 0,
-        "explained": math.nan,
-        "unsettled": 0,
-    }
+    BY_FEATURE = dict.fromkeys(_CURRENT, 0) | {"usual_spread": 0, "aftermath": 0}
     TRANSIENT = _CURRENT
 
     conditions: Conditions
@@ -51,8 +45,6 @@ class Baseline(Part):
     levels: Levels
     usual_spread: Vector  # `spread` as of the last row
     aftermath: Vector  # a least spread, since a machine seldom comes back from a fault exactly
-    explained: Vector  # by the context, in the last row
-    unsettled: Vector  # how far that has lately moved
 
     value: Vector
     net: Vector  # less what the context explains
@@ -63,7 +55,7 @@ class Baseline(Part):
     expected: Vector  # the value that would have left no residual
     spread: Vector  # of the residual
     least_spread: Vector  # what the channel's step allows
-    least_step: Vector  # the same for a change from row to row
+    least_step: Vector  # the same for a jump
     width: Vector  # a residual of 1 is this much in the value
     roughness: Vector  # how large steps of `net` are now, relative to their usual size
     quiet: Vector  # below 1 in a part of the cycle where the channel hardly moves
@@ -98,16 +90,7 @@ class Baseline(Part):
             self.least_step[j] = self.least_spread[j]
             self.width[j] = self.roughness[j] = self.quiet[j] = 1.0
             if has_context and value == value:
-                forecast, self.width[j] = self.conditions.forecast(j, context)
-                value -= forecast
-                # Where a curve is steep its error is overstated, which must not narrow the rest.
-                error = SD_PER_DEVIATION * self.conditions.typical_error[j]
-                self.least_spread[j] = max(self.least_spread[j], error)
-                # While the conditions stay as they are, so does that error.
-                moved = max(self.unsettled[j], abs(forecast - self.explained[j]))
-                self.least_step[j] = max(self.least_step[j], min(error, moved))
-                # Steps in quiet conditions, such as stopped, say nothing beside the others.
-                self.roughness[j] = self.width[j] if self.width[j] > QUIET_WIDTH else math.nan
+                value = self.remove_context(j, value, context)
             self.net[j] = value
             self.sure_net[j] = value / max(self.width[j], 1.0)
             if self.short.is_active[j]:
@@ -116,6 +99,19 @@ class Baseline(Part):
             if self.long.is_active[j]:
                 value = self.remove_cycle(self.long, j, value)
             self.remove_level(j, value)
+
+    @jit
+    def remove_context(self, j: int, value: float, context: Vector) -> float:
+        conditions = self.conditions
+        forecast, self.width[j] = conditions.forecast(j, context)
+        # Where a curve is steep its error is overstated, which must not narrow the rest.
+        error = SD_PER_DEVIATION * conditions.typical_error[j]
+        self.least_spread[j] = max(self.least_spread[j], error)
+        # While the conditions stay as they are, so does that error.
+        self.least_step[j] = max(self.least_step[j], min(error, conditions.lags.recent_move(j)))
+        # Steps in quiet conditions, such as stopped, say nothing beside the others.
+        self.roughness[j] = self.width[j] if self.width[j] > QUIET_WIDTH else math.nan
+        return value - forecast
 
     @jit
     def remove_cycle(self, season: Season, j: int, value: float) -> float:
@@ -154,11 +150,8 @@ class Baseline(Part):
         """Add the current row to the cycles, which outvote a fault and need no delay."""
         for j in range(self.n_features):
             self.usual_spread[j] = self.spread[j] if self.level[j] >= 0 else self.usual_spread[j]
-            if self.conditions.n_inputs > 0 and self.net[j] == self.net[j]:
-                explained = self.value[j] - self.net[j]
-                moved = abs(explained - self.explained[j])
-                self.unsettled[j] = max(CONTEXT_FADE * self.unsettled[j] + TINY, moved)
-                self.explained[j] = explained
+            if self.conditions.n_inputs > 0 and self.value[j] == self.value[j]:
+                self.conditions.lags.keep(j, self.value[j], suspect_rows[j])
             size = TINY
             if suspect_rows[j] > 0 and abs(self.residual[j]) > 0:
                 most = MOST_AFTERMATH * self.levels.widest(j)

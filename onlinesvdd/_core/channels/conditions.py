@@ -3,6 +3,7 @@
 import math
 
 from onlinesvdd._core.channels.curves import SETTLED, Curves
+from onlinesvdd._core.channels.lags import Lags
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import gain, relative_spread
 from onlinesvdd._core.channels.tuning import SPREAD_PRIOR, SPREAD_ROWS
@@ -22,6 +23,7 @@ class Conditions(Part):
 
     n_inputs: int  # 0 with no context; text alone comes with one constant number
     curves: Curves
+    lags: Lags
     typical_error: Vector
     count: Vector
     terms: Vector
@@ -30,6 +32,7 @@ class Conditions(Part):
         super().__init__()
         self.n_inputs = n_inputs
         self.curves = Curves()
+        self.lags = Lags()
         self.terms = zeros(n_inputs)
 
     def make_room(self, n_groups: int) -> None:
@@ -38,21 +41,27 @@ class Conditions(Part):
     @jit
     def forecast(self, j: int, context: Vector) -> tuple[float, float]:
         """Return the expected value, or NaN in unknown conditions, and its relative spread."""
+        target, error = self.when_settled(j, context)
+        error += self.lags.aim(j, target, max(error, self.typical_error[j]))
+        width = relative_spread(error, self.typical_error[j], SPREAD_PRIOR)
+        return target + self.lags.behind[j], width if target == target else 1.0
+
+    @jit
+    def when_settled(self, j: int, context: Vector) -> tuple[float, float]:
+        """Return the value that these conditions lead to, and its likely error."""
         total = error = 0.0
         if not context[0] * self.n_inputs < self.curves.reach.shape[1]:
-            return math.nan, 1.0
+            return math.nan, 0.0
         for k in range(self.n_inputs):
             curve = int(context[0]) * self.n_inputs + k
             term, term_error = self.curves.forecast(j, curve, context[1 + k], SETTLED)
             total += term
             error = max(error, term_error)
-        if error == math.inf:
-            return math.nan, 1.0
-        return total, relative_spread(error, self.typical_error[j], SPREAD_PRIOR)
+        return total if error < math.inf else math.nan, error
 
     @jit
     def learn(self, j: int, context: Vector, value: float) -> None:
-        """Backfit: each curve learns what the others leave unexplained."""
+        """Backfit a settled value: each curve learns what the others leave unexplained."""
         first = int(context[0]) * self.n_inputs
         terms = self.terms
         error = value
