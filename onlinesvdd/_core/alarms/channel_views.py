@@ -10,6 +10,7 @@ from onlinesvdd._core.channels.robust import SD_PER_DEVIATION, TINY, clip, gain,
 from onlinesvdd._core.channels.tuning import (
     COURSE_GAIN,
     MEMORY_ROWS,
+    SHIFT_BOUND,
     SPARSE,
     SPIKE_SPREADS,
     SPREAD_ROWS,
@@ -19,7 +20,6 @@ from onlinesvdd._core.channels.tuning import (
     TRAIL,
     VIEWS,
     WHITE_FLOOR,
-    View,
 )
 from onlinesvdd._core.compiler.jit import jit
 from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, struct, zeros
@@ -53,22 +53,22 @@ class ValueView(Part):
 
 
 @struct
-class LevelView(Part):
-    """A running mean of each channel: of its residual, or of its value against all its past."""
+class MeanView(Part):
+    """A running mean of each channel."""
 
     BY_FEATURE = {"previous": math.nan}
-    TRANSIENT = ("bound",)
 
-    bound: float  # no row counts for more spreads than this
     scale: Scale
     previous: Vector  # the last value
 
-    def __init__(
-        self, view: View, *, bound: float = MOST_SPREADS, is_centered: bool = False
-    ) -> None:
-        super().__init__()
-        self.bound = bound
-        self.scale = Scale(view, is_centered=is_centered, is_two_sided=True)
+    @jit
+    def bound(self) -> float:
+        """Return the most spreads that one row counts for."""
+        return MOST_SPREADS
+
+    @jit
+    def is_watched(self, baseline: Baseline, j: int) -> bool:
+        return True
 
     @jit
     def observe(self, values: Vector, baseline: Baseline, gauges: Gauges) -> None:
@@ -82,13 +82,12 @@ class LevelView(Part):
             noise_gain = math.sqrt(weight / (2 - weight))
             rounding = baseline.least_spread[j] * min(noise_gain * math.sqrt(gauges.dwell(j)), 1.0)
             floor = max(rounding, WHITE_FLOOR * noise_gain * spread)
-            # A move to another known level is no record.
-            scale.floor[j] = math.inf if scale.is_centered & (not baseline.is_plain[j]) else floor
+            scale.floor[j] = floor if self.is_watched(baseline, j) else math.inf
             value = gap = reading - center
             # A lone spike is for the views of one row, and would leave a trail (Hampel's filter).
             if abs(reading - previous) > SPIKE_SPREADS * spread:
                 value = smaller(gap, previous - center)
-            value = clip(value, -self.bound * spread, self.bound * spread)
+            value = clip(value, -self.bound() * spread, self.bound() * spread)
             mean = scale.last[j] - center
             mean += (value - mean) * weight
             # The mean comes back as soon as the rows do.
@@ -103,6 +102,32 @@ class LevelView(Part):
         for j in range(self.n_features):
             if values[j] == values[j]:
                 self.previous[j] = values[j]
+
+
+@struct
+class ShiftView(MeanView):
+    """The mean residual, which shows a lasting shift that is too small for one row."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale = Scale(VIEWS["shift"], is_centered=False, is_two_sided=True)
+
+    @jit
+    def bound(self) -> float:
+        return SHIFT_BOUND
+
+
+@struct
+class RecordView(MeanView):
+    """The mean value against all its past."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scale = Scale(VIEWS["record"], is_centered=True, is_two_sided=True)
+
+    @jit
+    def is_watched(self, baseline: Baseline, j: int) -> bool:
+        return baseline.is_plain[j]  # A move to another known level is no record.
 
 
 @struct

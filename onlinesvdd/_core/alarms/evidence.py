@@ -2,7 +2,13 @@
 
 import math
 
-from onlinesvdd._core.alarms.channel_views import LevelView, MotionViews, SwingView, ValueView
+from onlinesvdd._core.alarms.channel_views import (
+    MotionViews,
+    RecordView,
+    ShiftView,
+    SwingView,
+    ValueView,
+)
 from onlinesvdd._core.alarms.history import History
 from onlinesvdd._core.alarms.relations import RelationViews
 from onlinesvdd._core.alarms.row_view import RowView
@@ -26,10 +32,8 @@ from onlinesvdd._core.channels.tuning import (
     ROW_SPREADS,
     SCORE_UNIT,
     SERIOUS,
-    SHIFT_BOUND,
     SPIKE,
     STUCK_SURPRISE,
-    VIEWS,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Flags, Matrix, Vector, struct, zeros
@@ -68,8 +72,8 @@ class Evidence(Part):
 
     value: ValueView
     swing: SwingView
-    shift: LevelView
-    record: LevelView
+    shift: ShiftView
+    record: RecordView
     motion: MotionViews
     relations: RelationViews
     shape: ShapeView
@@ -104,8 +108,8 @@ class Evidence(Part):
         super().__init__()
         self.value = ValueView()
         self.swing = SwingView()
-        self.shift = LevelView(VIEWS["shift"], bound=SHIFT_BOUND)
-        self.record = LevelView(VIEWS["record"], is_centered=True)
+        self.shift = ShiftView()
+        self.record = RecordView()
         self.motion = MotionViews()
         self.relations = RelationViews()
         self.shape = ShapeView()

@@ -86,6 +86,7 @@ class Learner(Part):
         if n_conditions:  # They explain the modes, so what else keeps coming back is a fault.
             for scale in self.evidence.scales().values():
                 scale.habit = 0.0
+            self.baseline.short.skips_faults = self.baseline.long.skips_faults = True
         self.suspicion = Suspicion()
         self.joint_suspicion = Suspicion()
         self.joint_suspicion.follow(np.empty(0, np.int64), 1)

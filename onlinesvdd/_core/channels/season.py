@@ -66,6 +66,7 @@ class Season(Part):
     in_rows: bool  # or seconds
     multiple: int  # cycles in a long cycle, or 0
     slack: int  # slots by which the cycle may come early or late
+    skips_faults: bool  # in following the level; any forecast beats a level that they have dragged
     n_slots: int
     ring_size: int
     origin: int  # the slot at the start of the ring
@@ -325,7 +326,8 @@ class Season(Part):
         is_young = self.n_closed[j] <= 2
         gap = mean - self.level[j]
         swing = abs(self.outlook[j, SHORT] - self.level[j])
-        self.level[j] += weight * (gap if is_young else huber(gap, max(spread, swing)))
+        if is_young or self.suspect_rows[j] == 0 or not self.skips_faults:
+            self.level[j] += weight * (gap if is_young else huber(gap, max(spread, swing)))
         for lag in range(N_LAGS if self.suspect_rows[j] == 0 else 0):
             gap = mean - self.past_mean(j, self.slot, lag) - self.offsets[j, lag]
             if gap == gap:
