@@ -75,7 +75,7 @@ class Gauge:
     def dwell(self):
         if self.highest - self.lowest <= gauges.FLAG_STEPS * self.step:
             return 1
-        return max(tuning.DWELL * self.n_readings / self.n_changes, 1)
+        return self.n_readings / self.n_changes
 
     def least_spread(self):
         step = self.step if self.n_changes else TINY

@@ -6,7 +6,7 @@ import numpy as np
 
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import TINY, clip, gain
-from onlinesvdd._core.channels.tuning import CONSTANT_STEP, DWELL
+from onlinesvdd._core.channels.tuning import CONSTANT_STEP
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.struct import Flags, Vector, struct
 
@@ -82,7 +82,7 @@ class Gauges(Part):
     @jit
     def dwell(self, j: int) -> float:
         """Return the readings for which a rounding error lasts, and so does not average out."""
-        dwell = max(DWELL * self.n_readings[j] / max(self.n_changes[j], 1.0), 1.0)
+        dwell = max(self.n_readings[j] / max(self.n_changes[j], 1.0), 1.0)
         return dwell if self.highest[j] - self.lowest[j] > FLAG_STEPS * self.step[j] else 1.0
 
     @jit

@@ -10,7 +10,6 @@ from typing import NamedTuple
 HUBER = 3.0  # spreads; a value further out moves a running mean no more than this one would
 CONSTANT_STEP = 0.01  # of its value: the step assumed for a channel that has hardly ever moved
 STEP_SPREAD = 0.5  # no spread is finer than this share of a step, since ties hide the tails
-DWELL = 0.5  # of the rows from one change to the next, for which a rounding error stays the same
 AFTERMATH = 0.2  # of a fault's size: a channel that comes this near its old level is back
 MOST_AFTERMATH = 8.0  # in spreads, so that a huge fault does not hide the next
 AFTERMATH_ROWS = 100.0  # over which that allowance builds up, and fades
@@ -51,7 +50,7 @@ VIEWS = {
     "shift": View(15, 1.0, 1.3, 0.0, 1.24),
     "record": View(8, 1.3, 1.2, 1.0, 1.6),
     "activity": View(15, 0.7, 2.6, 1.0, 1.3),
-    "relation": View(10, 0.7, 1.9, 0.0, 1.24),
+    "relation": View(10, 0.7, 1.7, 0.0, 1.24),
     "joint": View(5, 0.8, 0.8, 0.0, 1.24),
     "row": View(1, 0.3, 2.4, 0.0, 1.24),
     "shape": View(16, 0.8, 3.0, 0.0, 1.3),
@@ -109,7 +108,7 @@ FAINT_ECHO_BOUND = 1.5
 DEPENDENT = 0.2  # channels this much slower than white noise count as wholly dependent
 PRIOR_AT_ONE_PERCENT = 7.0  # the first threshold: high, since a warm-up is calmer than what follows
 PRIOR_ROWS = 500.0  # for which it leads
-RESET_SHARE = 0.6  # of an anomaly's height, above which its rows alarm while the prior counts
+RESET_SHARE = 0.65  # of an anomaly's height: its rows alarm above that while the prior counts
 HEIGHT_ROWS = 10.0  # over which scores are averaged for that height
 
 # Incidents, and what is learned.
