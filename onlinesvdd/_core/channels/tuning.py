@@ -47,10 +47,10 @@ VIEWS = {
     "jump": View(1, 0.5, 1.5, 1.0, 1.4),
     "swing": View(2.5, 0.5, 1.8, 1.0, 1.3),
     # With no habit, a lasting fault pages however often it has come before.
-    "shift": View(15, 1.0, 1.3, 0.0, 1.24),
-    "record": View(8, 1.3, 1.2, 1.0, 1.6),
+    "shift": View(15, 1.0, 1.5, 0.0, 1.24),
+    "record": View(8, 1.3, 1.0, 1.0, 1.6),
     "activity": View(15, 0.7, 2.6, 1.0, 1.3),
-    "relation": View(10, 0.7, 1.7, 0.0, 1.24),
+    "relation": View(10, 0.7, 1.6, 0.0, 1.24),
     "joint": View(5, 0.8, 0.8, 0.0, 1.24),
     "row": View(1, 0.3, 2.4, 0.0, 1.24),
     "shape": View(16, 0.8, 3.0, 0.0, 1.3),
