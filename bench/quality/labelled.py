@@ -15,6 +15,7 @@ from onlinesvdd import Monitor
 RATES = (0.05, 0.01, 0.002)
 GROUPS = {
     "SKAB, TEP, SMD, Shuttle": ["SKAB", "TEP", "SMD", "Shuttle"],
+    "Those four and NAB": ["SKAB", "TEP", "SMD", "Shuttle", "NAB"],
     "Cloud, WSD, AIOps": ["Cloud", "WSD", "AIOps"],
 }
 

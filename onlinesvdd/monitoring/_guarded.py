@@ -195,7 +195,7 @@ class GuardedDetector(Storable):
         readings.status[i] = core.state
         if isinstance(readings, BandedReadings):
             baseline = core.baseline
-            bands = baseline.expected[None], (baseline.spread * baseline.width)[None]
+            bands = baseline.expected[None], baseline.band[None]
             self._copy_bands(slice(i, i + 1), readings, *bands)
         self._note_news(readings, i)
 

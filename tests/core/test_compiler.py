@@ -102,6 +102,31 @@ def test_fields_are_shared_between_python_and_compiled_code():
     assert tape.values.tolist() == [1, 7, 10]
 
 
+@struct
+class Pair(Struct):
+    first: Vector
+    second: Vector
+    count: int
+
+    @entry
+    def add_up(self) -> None:
+        for i in range(len(self.first)):
+            self.second[i] = self.first[i] + self.count
+            self.count += int(self.first[i])
+
+
+def test_fields_may_share_an_array_and_change_within_a_loop():
+    values = np.ones(41)
+    pair = Pair()
+    pair.first, pair.second = values[:-1], values[1:]
+    pair.direct.add_up(pair)
+    expected, count = [1], 0
+    for _ in range(40):
+        expected.append(expected[-1] + count)
+        count += expected[-2]
+    assert (values.tolist(), pair.count) == (expected, count)
+
+
 def test_an_inherited_method_calls_the_override():
     for tape, expected in ((Tape(), 3), (SquaringTape(), 9)):
         tape.direct.write(tape, 3.0)

@@ -178,7 +178,8 @@ def test_a_machine_that_comes_nearly_back_from_a_large_fault_has_recovered():
     rows[2300:2450, 0] += 2
     rows[2700:2750, 0] += 4
     monitor = Monitor()
-    monitor.scan(rows)
+    readings = monitor.scan(rows, bands=True)
+    assert readings.spread[1000:, 0] == pytest.approx(1, abs=0.25)
     large, small = monitor.incidents
     assert large.end < 2340 and 2700 <= small.start < 2710
 

@@ -287,7 +287,7 @@ def run(
         step(guard, model, times[i], offsets[i], JUDGE)
         for j in range(expected.shape[1]):
             expected[i, j] = baseline.expected[j]
-            spreads[i, j] = baseline.spread[j] * baseline.width[j]
+            spreads[i, j] = baseline.band[j]
         step(guard, model, times[i], offsets[i], COMMIT)
         scores[i] = guard.score
         thresholds[i] = guard.threshold

@@ -23,7 +23,7 @@ NARROWEST = 0.3  # a level counts as at least this share as wide as its channel'
 
 _CURRENT = (
     *("value", "net", "sure_net", "is_plain", "between", "adjusted", "residual", "expected"),
-    *("spread", "least_spread", "least_step", "width", "roughness", "level", "quiet"),
+    *("spread", "least_spread", "least_step", "width", "roughness", "level", "quiet", "band"),
 )
 
 
@@ -53,6 +53,7 @@ class Baseline(Part):
     adjusted: Vector  # less both cycles
     residual: Vector  # less the level
     expected: Vector  # the value that would have left no residual
+    band: Vector  # its spread in the value, as shown to people: with no aftermath
     spread: Vector  # of the residual
     least_spread: Vector  # what the channel's step allows
     least_step: Vector  # the same for a jump
@@ -86,8 +87,8 @@ class Baseline(Part):
         has_context = self.conditions.n_inputs > 0
         for j in range(self.n_features):
             self.value[j] = value = values[j]
-            self.least_spread[j] = max(STEP_SPREAD * resolution[j], self.aftermath[j])
-            self.least_step[j] = self.least_spread[j]
+            self.least_spread[j] = STEP_SPREAD * resolution[j]
+            self.least_step[j] = max(self.least_spread[j], self.aftermath[j])
             self.width[j] = self.roughness[j] = self.quiet[j] = 1.0
             if has_context and value == value:
                 value = self.remove_context(j, value, context)
@@ -130,6 +131,9 @@ class Baseline(Part):
         levels = self.levels
         self.level[j] = k = levels.nearest(j, value)
         spread = levels.widest(j) if k >= 0 else self.usual_spread[j]
+        usual = max(levels.spreads[j, k], NARROWEST * spread) if k >= 0 else spread
+        self.band[j] = max(usual, self.least_spread[j]) * self.width[j]
+        self.least_spread[j] = max(self.least_spread[j], self.aftermath[j])
         self.spread[j] = spread = max(spread, self.least_spread[j])
         residual = math.nan
         if k >= 0:
