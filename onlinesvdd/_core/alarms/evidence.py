@@ -228,22 +228,14 @@ class Evidence(Part):
     @jit
     def add_view(self, scale: Scale, how: int, signs: Vector) -> None:
         """Add a view's evidence to each channel: as `how`, or the next one if its sign is up."""
-        urgency = self.urgency
-        shown_urgency = self.shown_urgency
-        powers = self.powers
-        total = self.power
-        is_excused = self.is_excused
-        direction = self.direction
-        urgencies = scale.urgency
-        surprises = scale.surprise
         for j in range(self.n_features):
-            value = abs(urgencies[j])
-            urgency[j] = max(urgency[j], value)
-            if not is_excused[j] and not signs[j] * direction[j] < 0:
-                shown_urgency[j] = max(shown_urgency[j], value)
-                power = power_of(surprises[j])
-                powers[j, how + ((how != SHAPE) & (signs[j] > 0))] += power
-                total[j] += power
+            value = abs(scale.urgency[j])
+            self.urgency[j] = max(self.urgency[j], value)
+            if not self.is_excused[j] and not signs[j] * self.direction[j] < 0:
+                self.shown_urgency[j] = max(self.shown_urgency[j], value)
+                power = power_of(scale.surprise[j])
+                self.powers[j, how + ((how != SHAPE) & (signs[j] > 0))] += power
+                self.power[j] += power
 
     @jit
     def add_views_across(self, furthest: float, is_led_astray: bool) -> None:

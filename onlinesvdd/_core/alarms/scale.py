@@ -118,68 +118,54 @@ class Scale(Part):
     @jit
     def rate(self) -> None:
         """Set `urgency` and `surprise` from `signal` and `floor`."""
-        signal = self.signal
-        center = self.center
-        factors = self.factors
-        floor = self.floor
-        urgency = self.urgency
-        weight = self.weight
-        is_two_sided = self.is_two_sided
         for j in range(self.n_features):
-            gap = signal[j] - center[j]
-            side = int(gap > 0 or not is_two_sided)
-            factor = min(factors[j, side], weight / floor[j])
+            gap = self.signal[j] - self.center[j]
+            side = int(gap > 0 or not self.is_two_sided)
+            factor = min(self.factors[j, side], self.weight / self.floor[j])
             value = clip(gap * factor, -MOST_URGENCY, MOST_URGENCY) if gap == gap else 0.0
-            urgency[j] = value if is_two_sided else max(value, 0.0)
+            self.urgency[j] = value if self.is_two_sided else max(value, 0.0)
             value *= self.boosts[j, side]
-            if not is_two_sided and value != 0:
+            if not self.is_two_sided and value != 0:
                 # A smooth positive part, which keeps the order of ordinary rows.
                 value = (value + math.sqrt(value * value + self.emphasis**2)) / 2
             self.surprise[j] = abs(value)
 
     @jit
     def keep(self, row: int) -> None:
-        signal = self.signal
         pending = self.pending[row % PENDING]
-        last = self.last
         for j in range(self.n_features):
-            pending[j] = value = signal[j]
-            last[j] = last[j] if value != value else value if abs(value) > TINY else 0.0
+            pending[j] = value = self.signal[j]
+            self.last[j] = self.last[j] if value != value else value if abs(value) > TINY else 0.0
 
     @jit
     def learn(self, row: int, is_normal: Vector, is_history: bool) -> None:
         """Take in an earlier row's signals. An abnormal one counts only towards the peaks."""
         pending = self.pending[row % PENDING]
-        center = self.center
-        counts = self.count
-        units = self.units
-        side_counts = self.side_counts
-        rising_peak = self.rising_peak
         for j in range(self.n_features):
-            gap = pending[j] - center[j]
+            gap = pending[j] - self.center[j]
             if gap != gap:
                 continue
             side = int(gap > 0)
             size = abs(gap)
-            count = counts[j]
+            count = self.count[j]
             peak = size if is_normal[j] else self.habit * size
-            if peak > rising_peak[j, side] and count > LEAST_VALUES / 2:
-                rising_peak[j, side] = peak
+            if peak > self.rising_peak[j, side] and count > LEAST_VALUES / 2:
+                self.rising_peak[j, side] = peak
                 self.peak_age[j, side] = count
             if not is_normal[j]:
                 continue
-            counts[j] = count = count + 1
+            self.count[j] = count = count + 1
             if count > 3:
-                unit = max(units[j, side], SKEW * units[j, 1 - side], self.floor[j])
+                unit = max(self.units[j, side], SKEW * self.units[j, 1 - side], self.floor[j])
                 size = min(size, UNIT_CLIP * unit)
             # Later values weigh more, since the first ones met a poor fit.
             if self.is_centered:
-                center[j] += math.copysign(size, gap) * gain(count / 2 + 0.5, MEMORY_ROWS)
+                self.center[j] += math.copysign(size, gap) * gain(count / 2 + 0.5, MEMORY_ROWS)
                 if count == 1:
                     continue
-            side_counts[j, side] += 1
-            weight = gain(side_counts[j, side] / 2 + 0.5, MEMORY_ROWS / 2)
-            units[j, side] += weight * (SD_PER_DEVIATION * size + TINY - units[j, side])
+            self.side_counts[j, side] += 1
+            weight = gain(self.side_counts[j, side] / 2 + 0.5, MEMORY_ROWS / 2)
+            self.units[j, side] += weight * (SD_PER_DEVIATION * size + TINY - self.units[j, side])
             self.crossings[j] += side != self.side[j]
             self.side[j] = side
             if count >= max(self.review_count[j], FIRST_WAIT):
