@@ -33,7 +33,7 @@ def of_file(stream: Stream, verdict: Verdict) -> dict[str, float]:
     figures: dict[str, float] = {
         "Faults": len(matches.spans),
         "Faults paged": matches.caught,
-        "False pages": matches.false_incidents,
+        "False pages": len(matches.false_pages),
     }
     if stream.has_both_classes:
         labels = stream.labels[stream.warm_up :]

@@ -35,14 +35,6 @@ class Matches(NamedTuple):
         return int(np.count_nonzero(self.first_pages != MISSED))
 
     @property
-    def missed(self) -> int:
-        return len(self.spans) - self.caught
-
-    @property
-    def false_incidents(self) -> int:
-        return len(self.false_pages)
-
-    @property
     def delays(self) -> np.ndarray:
         return (self.first_pages - self.spans[:, 0])[self.first_pages != MISSED]
 

@@ -35,7 +35,8 @@ def test_matching_agrees_with_a_loop(seed):
     delays = [min(near[run]) - run[0] for run in faults if near[run]]
     assert matches.delays.tolist() == delays
     false = set(pages).difference(*near.values())
-    assert counts(matches) == (len(delays), len(faults) - len(delays), len(false))
+    assert (matches.caught, len(matches.spans)) == (len(delays), len(faults))
+    assert sorted(matches.false_pages) == sorted(false)
 
 
 def test_masks_rows_and_times_give_the_same_and_the_monitor_is_untouched():
