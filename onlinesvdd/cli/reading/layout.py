@@ -25,6 +25,7 @@ COMMON_UNIT = re.compile(
     r"|m[am]|hr|kgf?|(?-i:[CFKLN]))$"
 )
 TIMED = re.compile(r"(?i)time|date|^sec$")
+TIME_WORD = re.compile(r"(?i)time|date|datum|zeit|\b(ts?|temps|heure|fecha|h?ora|tij?d|data)\b")
 NOTE_NAME = re.compile(  # a column that a logger writes only when there is something to say
     r"(?i)(\b|_)(comment|note|remark|annotation|message|event|marker|flag|alarm|error"
     r"|started|stopped|(at|de)tached|connected|button|(bad|good|low) battery|end of file)s?(\b|_)"
@@ -63,7 +64,8 @@ class Layout:
             start = at
             while start and is_repeat[start - 1]:
                 start -= 1
-            if self._is_header(row, is_below_repeat=start < at):
+            below = records["cells"][at + 1 : at + 2].to_list()
+            if self._is_header(row, below, is_below_repeat=start < at):
                 return records[:start].filter(~is_repeat[:start]), records[start:]
         return records.filter(~is_repeat), records.clear()
 
@@ -72,13 +74,16 @@ class Layout:
         keeps_cells = self.width <= width <= len(self.header) and reach >= self.reach
         return keeps_cells and sum(map(bool, line)) < sum(map(bool, self.header))
 
-    def _is_header(self, row: Row, is_below_repeat: bool) -> bool:
+    def _is_header(self, row: Row, below: list[Row], is_below_repeat: bool) -> bool:
         shared = len(set(map(fold, filter(None, self.header))).intersection(map(fold, row)))
         worded = any(map(is_word, row)) and not any(map(is_value, row))
         whole = len(row) >= len(self.header) or (row[0] == self.header[0] and len(row) > 1)
         # A line of other names, one for each column, is a header too, unless it is a comment.
         renamed = len(set(filter(is_word, row))) == len(row) > 1 and row[0][0] != "#"
         renamed &= 2 * sum(map(_is_unit, row)) <= len(row)
+        # Amid dated rows of the same width, words that do not name the time are a remark.
+        if len(row) == len(self.header) and any(map(_has_date, below)):
+            renamed &= any(map(TIME_WORD.search, row)) or not TIME_WORD.search(str(self.header))
         return shared > 1 or (worded and (is_below_repeat or (whole and (shared > 0 or renamed))))
 
 
@@ -120,6 +125,11 @@ def find_layout(records: pl.DataFrame, complete: bool, before: Layout | None) ->
             raise _misfit(heading, header, width)
         header = ["", *header]
     header = header if any(header[width:]) else (header + [""] * width)[:width]
+    if header[1:] and not any(header[1::2]) and all(map(as_date, sample[0][::2])):
+        # PI DataLink puts a tag's name above its times, and none above its values.
+        tags = header[: width - 1 : 2]
+        if all(tags) and width % 2 == 0 and not any(map(TIME_NAME.search, tags)):
+            header = [name for tag in tags for name in (f"{tag} time", tag)]
     # One row with a note does not show that all have that cell.
     notes = (n for n in range(valued[-1] + 1, width) if NOTE_NAME.search(header[n]))
     least = next((n for n in notes if sum(bool(row[n]) for row in sample) < 2), width)

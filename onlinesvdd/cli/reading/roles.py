@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterable
+from itertools import filterfalse
 
 import numpy as np
 
 from onlinesvdd.cli.console import InputError, listing
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.block import KEY, OFFSET, TAG, TIME, Block, as_text, mostly
+from onlinesvdd.cli.reading.layout import is_value
 from onlinesvdd.cli.reading.names import TIME_NAME, Spellings, find_column, find_columns, fold
 from onlinesvdd.cli.reading.numbers import NumberReader, is_number
-from onlinesvdd.cli.reading.times import Times
+from onlinesvdd.cli.reading.times import Times, is_dated
 
 COUNTER = re.compile(
     r"(?i)(#|id|index|row|record|seq|no\.?|table|unnamed: 0|__index_level_\d+__"
-    r"|(row|record|seq|scan|entry)[ _]?(id|no\.?|number))$"
+    r"|(row|record|seq|scan|entry)[ _]?(id|no\.?|number)"
+    r"|year|month|day|hour|minute|m?sec|(milli)?second|ms|millitm|hhmm|hour.?minute)$"
 )
 FIRST_COUNTER = re.compile(r"(?i)(number|scan)$")  # in another place, it may be a reading
 VALUE_NAME = re.compile(r"(?i)(.*\.)?_?(value|val|reading)$")
 TOTALS = r"(?i)^((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$"
+RUNTIME_MARK = r"^\$RT_\w+\$$"  # WinCC logs its own stops and counts as tags
 TAKEN = "another role"
 STRAY_LINES = 5
 
@@ -34,6 +38,7 @@ class Roles:
         self.names: list[str] = []  # of the first rows
         self.header: list[str] = []  # of the latest rows, and none at the start of a file
         self._counters: list[str] = []  # other times
+        self._paired: list[str] = []  # other times, each of the sensors after it
         self._spellings = Spellings()
 
     def stamp(self, block: Block, ahead: Iterable[Block]) -> None:
@@ -47,6 +52,8 @@ class Roles:
         is_new = not self.header or (block.fixed_columns and self.header != block.frame.columns)
         if is_new and self.header and self._lacks_time(block):  # a summary below the table
             return block.skip(np.ones(len(block), bool), "it has no time")
+        if is_new and self.header and self._lacks_readings(block):  # a log of alarms below it
+            return block.skip(np.ones(len(block), bool), "it has no readings")
         if is_first or (is_new and self.time.names):
             self._find_time(block, ahead if is_first else [block])
         self.header = block.frame.columns
@@ -55,11 +62,14 @@ class Roles:
         if block.fixed_columns and not self.key:
             self._skip_totals(block)
         if self.time.names and block:
+            self._check_pairs(block, is_new)
             self.time.stamp(block)
         for name, role in ((self.key, KEY), (self.tag, TAG)):
             if name:
                 block.frame = block.frame.hstack([as_text(block.column(name)).alias(role)])
                 block.skip(block.frame[role].is_null(), f"it has no {name}")
+        if self.tag:
+            block.skip(block.frame[TAG].str.contains(RUNTIME_MARK), "it is no reading")
 
     def among(self, name: str, found: Iterable[str]) -> bool:
         """A header may have both `P` and `p`. A name that comes later matches in any case."""
@@ -93,6 +103,31 @@ class Roles:
     def _lacks_time(self, block: Block) -> bool:
         has_same = set(self.time.names) <= set(block.frame.columns)
         return not (has_same or self.time.find(block, self.spare(block)))
+
+    def _lacks_readings(self, block: Block) -> bool:
+        if self.tag or not block.fixed_columns:
+            return False
+        names = filterfalse(COUNTER.match, self.spare(block))
+        return not any(n in self.header or mostly(is_value, block.frame[n]) for n in names)
+
+    def _check_pairs(self, block: Block, is_new: bool) -> None:
+        """Where each sensor has a time column of its own, a row is one moment only if all agree."""
+        time = self.time
+        if is_new:
+            names = block.frame.columns
+            dated = [name for name in self.spare(block) if is_dated(block.frame[name])]
+            step = len(names) // (len(dated) + 1)
+            paired = step > 1 and names[::step] == time.names + dated
+            self._paired = dated if paired and not (self.inputs.time or self.tag) else []
+        for name in self._paired:
+            own = time.seconds(block.column(name), block.lines)
+            differs = ~np.isnan(own) & (own != time.seconds(time.cells(block), block.lines))
+            if differs.any():
+                raise InputError(
+                    f"Line {block.lines[differs][0]}: the times in {time.names[0]} and {name} "
+                    "differ. Export the sensors at the same times, or as a long table for --tag; "
+                    "or give --time, the column that holds for them all."
+                )
 
     def _read_options(self, block: Block) -> None:
         inputs = self.inputs

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from onlinesvdd.cli.console import InputError
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading import dates
 from onlinesvdd.cli.reading.block import OFFSET, SAMPLE_ROWS, TIME, Block, as_text, mostly
-from onlinesvdd.cli.reading.names import TIME_HINT, TIME_NAME
+from onlinesvdd.cli.reading.names import TIME_HINT, TIME_NAME, fold
 from onlinesvdd.cli.reading.numbers import NumberReader, is_number
 
 PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9, "min": 1 / 60, "h": 1 / 3600}
@@ -23,6 +24,10 @@ SERIAL_1970 = 25_569
 LAST_DATE = 253_402_300_799  # the end of the year 9999
 MIDNIGHT = r"[ T]00:00(:00(\.0+)?)?$"  # as databases and spreadsheets write a plain date
 BARE_CLOCK = re.compile(r"([01]\d|2[0-4]|\d(?=\.))(\.?)[0-5]\d\2[0-5]\d$")
+CLOCK_NAME = re.compile(r"(?i)(time|hhmm(ss)?|hour.?minute)$")
+# The date that a spreadsheet or Access gives to a time of day.
+DAY_ZERO = r"^(1899-12-3[01]|12/3[01]/1899|3[01][./]12[./]1899|1900-01-0[01])([ T]|$)"
+PARTS = ("year", "month", "day", "hour", "min(ute)?", "sec(ond)?")
 
 
 class Spelling(NamedTuple):
@@ -38,19 +43,22 @@ class Times:
         self.inputs = inputs
         self.numbers = numbers
         self.date_order = date_order or ""  # serves where the dates leave it open
-        self.names: list[str] = []  # one column, or a date and a time of day
+        self.names: list[str] = []  # one column, a date and a time of day, or their `PARTS`
         self.spelling = Spelling(Clock.ROWS, "rows")
         self.n_untimed = 0
         self._pattern = inputs.time_format or ""
         self._last = np.nan
+        self._last_day = pl.Series([None], dtype=pl.String)
 
     def find(self, block: Block, names: list[str]) -> list[str]:
         """Return the obvious time among the columns: dates first, then counted time."""
         frame = block.frame
         names = sorted(names, key=lambda name: not TIME_NAME.search(name))
-        dated = [n for n in names if _is_dated(frame[n]) or self._fits_pattern(frame[n])]
+        dated = [n for n in names if is_dated(frame[n]) or self._fits_pattern(frame[n])]
         # A date that never moves is more likely a batch's than the row's.
         dated.sort(key=lambda name: frame[name].n_unique() == 1)
+        if not dated and len(parts := _find_parts(names)) >= 3:
+            return parts
         if not dated and (counted := [name for name in names if self.is_counted(block, name)]):
             return counted[:1]
         clocks = [name for name in names if _is_clock(frame[name]) and [name] != dated]
@@ -58,9 +66,13 @@ class Times:
         # Dates of an unknown spelling are not passed over: `adopt` asks for it.
         dated = dated or [n for n in names if n not in clocks and _seems_dated(frame[n])]
         with_clock = [name for name in dated if mostly(re.compile(":").search, frame[name])]
-        if len(block) > 1 and any(map(TIME_NAME.search, clocks[:1])):
+        sure = (TIME_NAME.search(n) or mostly(re.compile(DAY_ZERO).match, frame[n]) for n in clocks)
+        if len(block) > 1 and next(sure, False):
             days = [name for name in dated if as_text(frame[name]).str.contains(MIDNIGHT).all()]
             with_clock = [name for name in with_clock if name not in days]
+        # Numbers in place of the time of day are not passed over either.
+        clocks += [n for n in filter(CLOCK_NAME.match, names) if mostly(str.isdigit, frame[n])]
+        clocks = [name for name in clocks if name not in dated]
         return with_clock[:1] or (dated and dated[:1] + clocks[:1])
 
     def is_counted(self, block: Block, name: str) -> bool:
@@ -87,6 +99,11 @@ class Times:
         example = str(next(filter(dates.as_date, first), first.first() or ""))
         where = f"Line {block.lines[as_text(cells).index_of(example) or 0]}: {example!r}"
         where += f" in {', '.join(names)}"
+        if len(names) == 2 and not self._pattern and mostly(_is_short, block.frame[names[1]]):
+            raise InputError(
+                f"{where} may end in hours, minutes or seconds. Give --time-format, such as "
+                f"'%Y-%m-%d %H%M'; or, if {names[1]} is no time of day, --time with one column."
+            )
         if mostly(dates.as_date, first) and (cells.dtype.is_temporal() or not self._pattern):
             zoned = mostly(lambda cell: getattr(dates.as_date(cell), "tzinfo", None), first)
             meaning = self._settle_order(example, ahead, where)
@@ -143,12 +160,20 @@ class Times:
         """Return the time cells of a block: text, or the type that the file gives them."""
         first = block.column(self.names[0])
         if len(self.names) == 2:
-            return (
-                as_text(first).str.replace(MIDNIGHT, "")
-                + " "
-                + as_text(block.column(self.names[1]))
-            )
+            clock = as_text(block.column(self.names[1])).str.replace(DAY_ZERO, "")
+            if digits := re.search("%H%M(%S)?$", self._pattern):  # a number drops leading zeros
+                clock = clock.str.zfill(len(digits[0]))
+            return self._days(block).str.replace(MIDNIGHT, "") + " " + clock
+        if len(self.names) > 2:
+            parts = [as_text(block.column(name)).str.zfill(2) for name in self.names]
+            parts[0] = parts[0].str.replace(r"^\d\d$", "20$0")
+            parts += [pl.Series(["00"] * len(block))] * (len(PARTS) - len(parts))
+            return pl.select(pl.format("{}-{}-{} {}:{}:{}", *parts)).to_series()
         return as_text(first) if first.dtype == pl.String else first
+
+    def _days(self, block: Block) -> pl.Series:
+        """A date may stand on the first row of its day only."""
+        return pl.concat([self._last_day, as_text(block.column(self.names[0]))]).forward_fill()[1:]
 
     def seconds(self, cells: pl.Series, lines: np.ndarray) -> np.ndarray:
         """Return NaN where a cell is empty or is no time."""
@@ -172,6 +197,8 @@ class Times:
         read = pl.Series(TIME, self.seconds(cells, block.lines), nan_to_null=True)
         block.frame = block.frame.hstack([seconds := read.forward_fill().fill_null(self._last)])
         self._last = seconds[-1]
+        if len(self.names) == 2:
+            self._last_day = self._days(block).tail(1)
         if self.spelling.clock is Clock.UTC and not self.spelling.per_second:
             offsets = dates.offsets(cells).forward_fill().fill_null(0)
             block.frame = block.frame.hstack([offsets.alias(OFFSET)])
@@ -187,14 +214,25 @@ class Times:
         return 2 * np.isnan(seconds).sum() < len(seconds)
 
 
-def _is_dated(column: pl.Series) -> bool:
+def is_dated(column: pl.Series) -> bool:
     named = TIME_NAME.search(column.name)  # 20240131 is a date only under such a name
     return mostly(lambda cell: dates.as_date(cell) and (named or not is_number(cell)), column)
 
 
 def _is_clock(column: pl.Series) -> bool:
-    named = column.name.lower() == "time"  # 235800 and 23.58.00 need that name
-    return mostly(lambda it: dates.CLOCK.match(it) or (named and BARE_CLOCK.match(it)), column)
+    named = CLOCK_NAME.match(column.name)  # 235800 and 23.58.00 need such a name
+    shapes = [dates.CLOCK, re.compile(DAY_ZERO), *([BARE_CLOCK] if named else [])]
+    return mostly(lambda cell: any(shape.match(cell) for shape in shapes), column)
+
+
+def _is_short(cell: str) -> bool:
+    return cell.isdigit() and not BARE_CLOCK.match(cell)
+
+
+def _find_parts(names: list[str]) -> list[str]:
+    """Return the columns of the year, the month and so on, up to the first that is missing."""
+    found = (next((n for n in names if re.fullmatch(part, fold(n))), "") for part in PARTS)
+    return list(takewhile(bool, found))
 
 
 def _epoch_unit(values: np.ndarray) -> str | None:
