@@ -53,7 +53,7 @@ class History(Part):
 
     def _unrolled(self, ring: np.ndarray, count: int) -> np.ndarray:
         ring = ring[: self.n_features]
-        end = count % max(ring.shape[1], 1) if count > ring.shape[1] else count
+        end = count % max(ring.shape[1], 1)
         return np.concatenate([ring[:, end:count], ring[:, :end]], axis=1)
 
     @jit

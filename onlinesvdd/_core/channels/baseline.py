@@ -151,22 +151,26 @@ class Baseline(Part):
 
     @entry
     def record(self, row: int, local_time: float, interval: float, suspect_rows: Vector) -> None:
-        """Add the current row to the cycles, which outvote a fault and need no delay."""
+        """Learn what needs no delay: the lags, the aftermath, and cycles, which outvote a fault."""
         for j in range(self.n_features):
             self.usual_spread[j] = self.spread[j] if self.level[j] >= 0 else self.usual_spread[j]
             if self.conditions.n_inputs > 0 and self.value[j] == self.value[j]:
                 self.conditions.lags.keep(j, self.value[j], suspect_rows[j])
-            size = TINY
-            if suspect_rows[j] > 0 and abs(self.residual[j]) > 0:
-                most = MOST_AFTERMATH * self.levels.widest(j)
-                size += min(AFTERMATH * abs(self.residual[j]), most)
-            self.aftermath[j] += (size - self.aftermath[j]) / AFTERMATH_ROWS
+            self.follow_aftermath(j, suspect_rows[j] > 0)
         position, span = self.short.position(row, local_time, interval)
         if position == position:
             self.short.record(position, span, self.net, self.spread, suspect_rows)
         position, span = self.long.position(row, local_time, interval)
         if position == position:
             self.long.record(position, span, self.between, self.spread, suspect_rows)
+
+    @jit
+    def follow_aftermath(self, j: int, is_suspect: bool) -> None:
+        size = TINY
+        if is_suspect and abs(self.residual[j]) > 0:
+            most = MOST_AFTERMATH * self.levels.widest(j)
+            size += min(AFTERMATH * abs(self.residual[j]), most)
+        self.aftermath[j] += (size - self.aftermath[j]) / AFTERMATH_ROWS
 
     @jit
     def has_switched(self, j: int) -> bool:

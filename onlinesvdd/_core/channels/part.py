@@ -85,8 +85,6 @@ class Part(Struct):
 
 def _followed(array: np.ndarray, kept: np.ndarray, count: int, blank: float) -> np.ndarray:
     """Return the rows in `kept`, then blank ones up to `count`, with spare room to add more."""
-    if len(array) == 0:  # Most monitors get all their features at once.
-        array = np.empty((count, *array.shape[1:]), array.dtype)
     if len(kept) and kept[-1] != len(kept) - 1:
         array[: len(kept)] = array[kept]
     if count > len(array):

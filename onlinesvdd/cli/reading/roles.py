@@ -119,9 +119,12 @@ class Roles:
             step = len(names) // (len(dated) + 1)
             paired = step > 1 and names[::step] == time.names + dated
             self._paired = dated if paired and not (self.inputs.time or self.tag) else []
+        if not self._paired:
+            return
+        first = time.seconds(time.cells(block), block.lines)
         for name in self._paired:
             own = time.seconds(block.column(name), block.lines)
-            differs = ~np.isnan(own) & (own != time.seconds(time.cells(block), block.lines))
+            differs = ~np.isnan(own) & (own != first)
             if differs.any():
                 raise InputError(
                     f"Line {block.lines[differs][0]}: the times in {time.names[0]} and {name} "
