@@ -30,7 +30,7 @@ def region_of(lower: Any, statement: Any) -> tuple[str, ...] | None:
     if kind in ("getitem", "static_getitem"):
         return _entries_of(lower, access.value)
     is_store = kind in (source.SetItem, source.StaticSetItem)
-    if is_store and isinstance(lower.typeof(access.value.name), types.Number | types.Boolean):
+    if is_store and not isinstance(lower.typeof(access.value.name), types.Array):
         return _entries_of(lower, access.target)
     return None
 

@@ -11,6 +11,10 @@ from numba.cpython.builtins import do_minmax
 _signatures: dict[tuple[Any, ...], Any] = {}  # by function and argument types
 
 
+class Numbers(types.Type):
+    """The type of several numbers as one value, which `min` and `max` take lane by lane."""
+
+
 def _extreme(name: str, beats: Any) -> Any:
     """Return the type of `min` or `max` of numbers, written in place and not compiled apart."""
 
@@ -18,7 +22,7 @@ def _extreme(name: str, beats: Any) -> Any:
         key = f"onlinesvdd.{name}"
 
         def generic(self, args: Any, kws: Any) -> Any:
-            are_numbers = all(isinstance(it, types.Number | types.Boolean) for it in args)
+            are_numbers = all(isinstance(it, types.Number | types.Boolean | Numbers) for it in args)
             if are_numbers and len(args) > 1 and not kws:
                 return self.context.unify_types(*args)(*args)
             return None

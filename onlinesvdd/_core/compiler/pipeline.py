@@ -36,6 +36,21 @@ OBJECTS_PER_COLLECTION = 100_000
 _NEEDLESS = (InlineClosureLikes, NopythonRewrites, IRLegalization, InlineOverloads)
 
 
+class OwnIndex(types.Type):
+    """The type of an array's last index that writes its own code for a getitem and a setitem."""
+
+    def get_item(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        raise NotImplementedError
+
+    def set_item(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+        raise NotImplementedError
+
+
+def own_index(container: Any, index: Any) -> OwnIndex | None:
+    last = index[-1] if isinstance(index, types.Tuple) and len(index) else index
+    return last if isinstance(container, types.Array) and isinstance(last, OwnIndex) else None
+
+
 def _unsigned(signature: Any) -> Any:
     """Return the signature of a getitem or setitem, with an array's integer index unsigned."""
     container, index, *value = signature.args
@@ -68,16 +83,21 @@ def _is_operation(value: Any, *names: str) -> bool:
     return isinstance(value, ir.Instruction) and value.opname in names
 
 
-def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c, rounded once if the CPU can do that."""
-    kind = a.type
+def call_llvm(builder: Any, name: str, *values: Any) -> Any:
+    """Call one of LLVM's functions whose arguments and result are all of one type."""
+    kind = values[0].type
     if isinstance(kind, ir.VectorType):
         suffix = f"v{kind.count}{kind.element.intrinsic_name}"
     else:
         suffix = kind.intrinsic_name
-    signature = ir.FunctionType(kind, [kind] * 3)
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.fmuladd.{suffix}")
-    return builder.call(function, [a, b, c])
+    signature = ir.FunctionType(kind, [kind] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, values)
+
+
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c, rounded once if the CPU can do that."""
+    return call_llvm(builder, "fmuladd", a, b, c)
 
 
 def _fused(builder: Any, result: Any) -> Any:
@@ -117,6 +137,9 @@ class _Lower(Lower):
         )
 
     def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
+        if own := own_index(*signature.args):
+            args = list(map(self._cast_var, (value, index), signature.args))
+            return own.get_item(self.context, self.builder, signature, args)
         if not _is_one_number(signature):
             return super().lower_getitem(resty, expr, value, index, _unsigned(signature))
         dtype = signature.args[0].dtype
@@ -124,6 +147,9 @@ class _Lower(Lower):
         return self.context.cast(self.builder, item, dtype, resty)
 
     def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
+        if own := own_index(*signature.args[:2]):
+            args = list(map(self._cast_var, (target, index, value), signature.args))
+            return own.set_item(self.context, self.builder, signature, args)
         if not _is_one_number(signature):
             return super().lower_setitem(target, index, value, _unsigned(signature))
         dtype = signature.args[0].dtype

@@ -1,11 +1,13 @@
 """Sixteen floats as one value in compiled code. LLVM maps them to whatever the CPU has.
 
 Loops over `Lanes` have no remainder to handle, so arrays are `padded` to a whole number of them.
-Arithmetic, comparisons, `&`, `|` and `abs` work lane by lane, and a float stands for all lanes.
+Arithmetic, comparisons, bitwise logic, `abs`, `min`, `max`, `math.sqrt` and `math.log` work lane by
+lane. A number or a bool stands for all lanes, and in arithmetic a mask counts as 0 and 1.
 
 An array of float32 gives "rough" lanes: twice as many, with arithmetic and `lane_sum` alone.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,40 +16,39 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from onlinesvdd._core.compiler.inference import Numbers
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.pipeline import item_pointer, multiply_add
+from onlinesvdd._core.compiler.pipeline import call_llvm, item_pointer, multiply_add
 
 LANES = 16
 ROUGH_LANES = 32
 Lanes = Any
+Mask = Any
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 _INDEX = ir.IntType(32)
 
 
-class _LanesType(types.Type):
+class LanesType(Numbers):
+    """Floats, or the bools of a mask."""
+
     def __init__(self, dtype: Any, count: int) -> None:
-        super().__init__(f"lanes_of_{dtype}")
+        super().__init__(f"{count}_lanes_of_{dtype}")
         self.dtype = dtype
         self.count = count
 
+    def unify(self, _: Any, other: Any) -> Any:
+        is_mask = self.dtype == types.boolean
+        return self if isinstance(other, types.Boolean if is_mask else types.Number) else None
 
-class _MaskType(types.Type):
-    pass
 
-
-_lanes = _LanesType(types.float64, LANES)
-_rough = _LanesType(types.float32, ROUGH_LANES)
-_mask = _MaskType("lane_mask")
-_Model = extending.models.PrimitiveModel
-extending.register_model(_LanesType)(
-    lambda manager, kind: _Model(
+_lanes = LanesType(types.float64, LANES)
+_rough = LanesType(types.float32, ROUGH_LANES)
+extending.register_model(LanesType)(
+    lambda manager, kind: extending.models.PrimitiveModel(
         manager, kind, ir.VectorType(manager[kind.dtype].get_value_type(), kind.count)
     )
-)
-extending.register_model(_MaskType)(
-    lambda manager, kind: _Model(manager, kind, ir.VectorType(ir.IntType(1), LANES))
 )
 
 
@@ -56,42 +57,72 @@ def padded(count: int, lanes: int = LANES) -> int:
     return -(-count // lanes) * lanes
 
 
-def _kind_for(array: Any) -> _LanesType:
+def _kind_for(array: Any) -> LanesType:
     return _rough if array.dtype == types.float32 else _lanes
+
+
+def _floats_for(*kinds: Any) -> LanesType | None:
+    """Return the kind of lanes in which to calculate with these, if any of them is lanes."""
+    for kind in kinds:
+        if isinstance(kind, LanesType):
+            return kind if kind == _rough else LanesType(types.float64, kind.count)
+    return None
+
+
+def _mask_for(*kinds: Any) -> LanesType | None:
+    floats = _floats_for(*kinds)
+    return floats and LanesType(types.boolean, floats.count)
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(order))(order))
 
 
-def _repeat(builder: Any, number: Any, count: int = LANES) -> Any:
+def repeat(builder: Any, number: Any, count: int = LANES) -> Any:
     blank = ir.VectorType(number.type, count)(ir.Undefined)
     return _shuffle(builder, builder.insert_element(blank, number, _INDEX(0)), [0] * count)
 
 
-def _widen(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    """Return the arguments, with each number repeated across the lanes."""
-    values = []
-    lanes = _rough if _rough in signature.args else _lanes
-    for kind, value in zip(signature.args, args, strict=True):
-        if isinstance(kind, types.Number):
-            value = _repeat(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
-        values.append(value)
-    return values
+@extending.lower_cast(types.Number, LanesType)
+@extending.lower_cast(types.Boolean, LanesType)
+def _from_number(context: Any, builder: Any, given: Any, wanted: Any, value: Any) -> Any:
+    return repeat(builder, context.cast(builder, value, given, wanted.dtype), wanted.count)
 
 
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda context, builder, *call: emit(builder, *_widen(context, builder, *call))
+@extending.lower_cast(LanesType, LanesType)
+def _from_mask(context: Any, builder: Any, _: Any, wanted: Any, mask: Any) -> Any:
+    floats = context.get_value_type(wanted)
+    return builder.select(mask, floats([1.0] * wanted.count), floats(None))
+
+
+def _lowering(emit: Callable[..., Any], kind: Any = None) -> Callable[..., Any]:
+    """Return code that gives `emit` its arguments, each as lanes if `kind` says of what kind."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if wanted := kind and kind(*signature.args):
+            pairs = zip(args, signature.args, strict=True)
+            args = [context.cast(builder, *pair, wanted) for pair in pairs]
+        return emit(builder, *args)
+
+    return generate
 
 
 def _define_operator(symbol: Any, operand: Any, result: Any, emit: Callable[..., Any]) -> None:
-    extending.type_callable(symbol)(lambda _: lambda a, b: result if operand in (a, b) else None)
-    for kinds in ((operand, operand), (operand, types.Number), (types.Number, operand)):
-        extending.lower_builtin(symbol, *kinds)(_lowering(emit))
+    extending.type_callable(symbol)(lambda _: lambda a, b: result(a, b))
+    for other in (LanesType, types.Number, types.Boolean):
+        for kinds in {(LanesType, other), (other, LanesType)}:
+            extending.lower_builtin(symbol, *kinds)(_lowering(emit, operand))
+
+
+def _define_function(function: Any, emit: Callable[..., Any]) -> None:
+    extending.type_callable(function)(lambda _: lambda a: a if isinstance(a, LanesType) else None)
+    extending.lower_builtin(function, LanesType)(_lowering(emit))
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.fcmp_ordered(sign, a, b)
+    """Only `!=` holds for NaN."""
+    compare = ir.IRBuilder.fcmp_unordered if sign == "!=" else ir.IRBuilder.fcmp_ordered
+    return lambda builder, a, b: compare(builder, sign, a, b)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -102,51 +133,57 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-for _symbol, _emit in {
-    operator.add: ir.IRBuilder.fadd,
-    operator.iadd: ir.IRBuilder.fadd,
-    operator.sub: ir.IRBuilder.fsub,
-    operator.isub: ir.IRBuilder.fsub,
-    operator.mul: ir.IRBuilder.fmul,
-    operator.imul: ir.IRBuilder.fmul,
-    operator.truediv: ir.IRBuilder.fdiv,
-}.items():
-    _define_operator(_symbol, _lanes, _lanes, _emit)
-    _define_operator(_symbol, _rough, _rough, _emit)
+def _in_llvm(name: str) -> Callable[..., Any]:
+    return lambda builder, values: call_llvm(builder, name, values)
+
+
+for _symbols, _kind, _emit in (
+    ((operator.add, operator.iadd), _floats_for, ir.IRBuilder.fadd),
+    ((operator.sub, operator.isub), _floats_for, ir.IRBuilder.fsub),
+    ((operator.mul, operator.imul), _floats_for, ir.IRBuilder.fmul),
+    ((operator.truediv, operator.itruediv), _floats_for, ir.IRBuilder.fdiv),
+    ((operator.and_, operator.iand), _mask_for, ir.IRBuilder.and_),
+    ((operator.or_, operator.ior), _mask_for, ir.IRBuilder.or_),
+    ((operator.xor,), _mask_for, ir.IRBuilder.xor),
+):
+    for _symbol in _symbols:
+        _define_operator(_symbol, _kind, _kind, _emit)
 for _symbol, _sign in {
     operator.eq: "==",
+    operator.ne: "!=",
     operator.lt: "<",
     operator.le: "<=",
     operator.gt: ">",
     operator.ge: ">=",
 }.items():
-    _define_operator(_symbol, _lanes, _mask, _comparison(_sign))
-_define_operator(operator.and_, _mask, _mask, ir.IRBuilder.and_)
-_define_operator(operator.or_, _mask, _mask, ir.IRBuilder.or_)
-extending.type_callable(abs)(lambda _: lambda a: _lanes if a == _lanes else None)
+    _define_operator(_symbol, _floats_for, _mask_for, _comparison(_sign))
+_define_function(operator.invert, ir.IRBuilder.not_)
+_define_function(operator.neg, ir.IRBuilder.fneg)
+_define_function(abs, _in_llvm("fabs"))
+_define_function(math.sqrt, _in_llvm("sqrt"))
+_define_function(math.log, _in_llvm("log"))  # This one calls the C library for each lane.
 
 
-@extending.lower_builtin(abs, _lanes)
-def _absolute(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    bits = builder.and_(builder.bitcast(args[0], _INTEGERS), _INTEGERS([2**63 - 1] * LANES))
-    return builder.bitcast(bits, _DOUBLES)
+def lanes_pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+    """Return the address of `count` entries as one vector. `index` is as for `item_pointer`."""
+    if context.enable_boundscheck:
+        is_pair = index.type != cgutils.intp_t
+        start = builder.extract_value(index, 1) if is_pair else index
+        last = builder.add(start, cgutils.intp_t(count - 1))
+        last = builder.insert_value(index, last, 1) if is_pair else last
+        item_pointer(context, builder, kind, array, last)
+    first = item_pointer(context, builder, kind, array, index)
+    return builder.bitcast(
+        first, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer()
+    )
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, index_kind = signature.args[:2]
-    count = _kind_for(kind).count
     is_pair = isinstance(index_kind, types.BaseTuple)
     wanted = types.UniTuple(types.intp, 2) if is_pair else types.intp
     index = context.cast(builder, args[1], index_kind, wanted)
-    if context.enable_boundscheck:
-        start = builder.extract_value(index, 1) if is_pair else index
-        last = builder.add(start, cgutils.intp_t(count - 1))
-        last = builder.insert_value(index, last, 1) if is_pair else last
-        item_pointer(context, builder, kind, args[0], last)
-    first = item_pointer(context, builder, kind, args[0], index)
-    return builder.bitcast(
-        first, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer()
-    )
+    return lanes_pointer(context, builder, kind, args[0], index, _kind_for(kind).count)
 
 
 @extending.intrinsic
@@ -192,41 +229,61 @@ def rounded(_: Any, first: Any, second: Any) -> Any:
 @extending.intrinsic
 def splat(_: Any, number: Any) -> Any:
     """Repeat a number across the lanes."""
-    return _lanes(number), _lowering(lambda builder, value: value)
+    return _lanes(types.float64), _lowering(repeat)
 
 
 @extending.intrinsic
 def count_from(_: Any, start: Any) -> Any:
     """Return start, start + 1, ..."""
     steps = _DOUBLES([float(i) for i in range(LANES)])
-    return _lanes(start), _lowering(lambda builder, value: builder.fadd(value, steps))
+    emit = _lowering(lambda builder, value: builder.fadd(repeat(builder, value), steps))
+    return _lanes(types.float64), emit
 
 
 @extending.intrinsic
 def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
-    return _lanes(mask, a, b), _lowering(ir.IRBuilder.select)
+    """`a` where the mask holds, and `b` elsewhere. With no lanes among them, it is a float."""
+    kind = _floats_for(mask, a, b) or types.float64
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        choices = (context.cast(builder, args[k], signature.args[k], kind) for k in (1, 2))
+        return builder.select(args[0], *choices)
+
+    return kind(mask, a, b), generate
 
 
 @extending.intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """The larger of each pair; `b` if either is NaN."""
-    return _lanes(a, b), _lowering(_larger)
+    return _lanes(a, b), _lowering(_larger, lambda *_: _lanes)
 
 
 @extending.intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
     """The smaller of each pair; `b` if either is NaN."""
-    return _lanes(a, b), _lowering(_smaller)
+    return _lanes(a, b), _lowering(_smaller, lambda *_: _lanes)
+
+
+@extending.intrinsic
+def to_float32(_: Any, values: Any) -> Any:
+    """Return each value as it comes back from a float32."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        narrow = builder.fptrunc(values, ir.VectorType(ir.FloatType(), values.type.count))
+        return builder.fpext(narrow, values.type)
+
+    return values(values), _lowering(emit)
+
+
+def mask_bits(builder: Any, mask: Any) -> Any:
+    count = getattr(mask.type, "count", 1)
+    return builder.zext(builder.bitcast(mask, ir.IntType(count)), ir.IntType(64))
 
 
 @extending.intrinsic
 def lane_bits(_: Any, mask: Any) -> Any:
-    """Return a mask as an integer, with the first lane in the lowest bit."""
-
-    def emit(builder: Any, bits: Any) -> Any:
-        return builder.zext(builder.bitcast(bits, ir.IntType(LANES)), ir.IntType(64))
-
-    return types.int64(mask), _lowering(emit)
+    """Return a mask, or a bool, as an integer with the first lane in the lowest bit."""
+    return types.int64(mask), _lowering(mask_bits)
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:
@@ -274,7 +331,7 @@ def _polynomial(_: Any, x: Any) -> Any:
         with cgutils.for_range(builder, _INDEX(len(_SERIES) // 2), _INDEX(1), _INDEX) as loop:
             for k, total in enumerate(sums):
                 index = builder.add(builder.add(loop.index, loop.index), _INDEX(k))
-                term = _repeat(builder, builder.load(builder.gep(series, [_INDEX(0), index])))
+                term = repeat(builder, builder.load(builder.gep(series, [_INDEX(0), index])))
                 builder.store(multiply_add(builder, builder.load(total), square, term), total)
             body = builder.block
         _forbid_unrolling(builder.module, body.terminator)

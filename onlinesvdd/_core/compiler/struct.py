@@ -11,6 +11,7 @@ This module also hands on the names that are needed to write a struct.
 
 import ctypes
 import inspect
+from struct import Struct as Format
 from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
@@ -79,28 +80,28 @@ extending.typeof_impl.register(Struct)(lambda value, _: value._type)
 class _Reference:
     """An array or struct field. With no `__get__`, reads go straight to the instance's dict."""
 
-    def __init__(self, name: str, hint: Any) -> None:
+    def __init__(self, name: str, hint: Any, offset: int) -> None:
         self.name = name
-        self.words = f"_{name}_words"  # the address and the shape, as compiled code reads them
         self.hint = hint
+        self.offset = offset  # of the address and the shape, as compiled code reads them
         metadata: tuple[Any, int] = getattr(hint, "__metadata__", (None, 0))
-        self.dtype, self.ndim = metadata
+        self.dtype = np.dtype(metadata[0])
+        self.ndim = metadata[1]
+        self.write = Format("P" + "q" * self.ndim).pack_into
 
     def __set__(self, owner: Struct, value: Any) -> None:
         fields = owner.__dict__
         if fields.get(self.name) is value:
             return
         if self.ndim and value.dtype == self.dtype and value.ndim == self.ndim:
-            words = (address_of(value), *value.shape)
+            words = (owner, self.offset, address_of(value), *value.shape)
         elif type(value) is self.hint:
-            words = (ctypes.addressof(value),)
+            words = (owner, self.offset, ctypes.addressof(value))
         else:
             raise TypeError(f"{self.name} must be {self.hint}")
-        # Assigning the field itself would make ctypes keep a dict for it, a tenth of a monitor.
-        memory = getattr(owner, self.words)
         # No interrupt can part these two: Python looks for one only after a call.
         fields[self.name] = value
-        memory[:] = words
+        self.write(*words)
 
 
 class _Uncompiled:
@@ -149,8 +150,10 @@ def struct(cls: StructClass) -> StructClass:
         if ndim:
             cls._empty_arrays[name] = np.zeros((0,) * ndim, dtype)
         layout.append((f"_{name}_words", ctypes.c_int64 * (1 + ndim)))
-        setattr(cls, name, _Reference(name, hint))
     cls._fields_ = layout  # type: ignore[assignment]
+    for name, hint in hints.items():
+        if hint not in SCALARS:
+            setattr(cls, name, _Reference(name, hint, getattr(cls, f"_{name}_words").offset))
     cls.direct = _direct_calls(cls)
     # The digest keeps an inherited method's cached code from outliving the overrides it calls.
     register(cls, f"{cls.__name__}_{source_digest(cls.__module__)}")
