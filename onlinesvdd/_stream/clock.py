@@ -65,8 +65,11 @@ def read_time(t: Any, earlier: str | None) -> tuple[float, float, str | None]:
         return math.nan, 0.0, earlier
     if type(t) is float and earlier == SECONDS and t - t == 0:
         return t, 0.0, earlier
-    if type(t) is dt.datetime and earlier == NAIVE and t.tzinfo is None:
-        return (t - _EPOCH).total_seconds(), 0.0, earlier
+    if type(t) is dt.datetime:
+        if earlier == NAIVE and t.tzinfo is None:
+            return (t - _EPOCH).total_seconds(), 0.0, earlier
+        if earlier == AWARE and (zone := t.utcoffset()) is not None:
+            return t.timestamp(), zone.total_seconds() if zone else 0.0, earlier
     seconds, kind = to_seconds(t)
     offset = local_offset(t) if kind == AWARE else 0.0
     return seconds, offset, kind if kind == earlier else check_same_kind(earlier, kind)
