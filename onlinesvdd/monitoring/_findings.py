@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from onlinesvdd._core.alarms.episode import OPENED, RECOVERED
 from onlinesvdd._core.alarms.evidence import HIGH, HOWS, LOW, SHAPE
 from onlinesvdd._core.alarms.guard import Guard
@@ -40,15 +38,13 @@ def describe(incident: Incident, guard: Guard, keys: Sequence[Hashable]) -> None
     """Bring an anomaly or a drift up to date. Its dicts are replaced, since events share them."""
     is_drift = incident.kind == "drift"
     part = guard.drift if is_drift else guard.episode
-    blame = part.blame[: len(keys)]
-    amounts = blame if is_drift else blame.sum(axis=1)
-    total = amounts.sum()
-    shares = amounts / total if total > 0 else np.full(len(keys), 1 / max(len(keys), 1))
-    order = np.argsort(-shares, kind="stable").tolist()
-    causes = dict(zip([keys[j] for j in order], shares[order].tolist(), strict=True))
+    amounts = (part.blame if is_drift else part.blame.sum(axis=0))[: len(keys)].tolist()
+    total = sum(amounts)
+    order = sorted(range(len(keys)), key=amounts.__getitem__, reverse=True)
+    causes = {keys[j]: amounts[j] / total if total > 0 else 1 / len(keys) for j in order}
     deviations: dict[Hashable, Deviation] = {}
     for rank, j in enumerate(order[:LEADING]):
-        if rank == 0 or shares[j] >= LEAST_SHARE:
+        if rank == 0 or causes[keys[j]] >= LEAST_SHARE:
             deviation = _drift(guard, j) if is_drift else _anomaly(guard, j)
             deviations |= {keys[j]: deviation} if deviation else {}
     incident.causes = causes
@@ -58,29 +54,30 @@ def describe(incident: Incident, guard: Guard, keys: Sequence[Hashable]) -> None
 
 def _anomaly(guard: Guard, j: int) -> Deviation | None:
     episode = guard.episode
-    blame = np.where(episode.strongest[j] > 0, episode.blame[j], 0.0)
-    if not blame.any():
+    pairs = zip(episode.blame[:, j].tolist(), episode.strongest[:, j].tolist(), strict=True)
+    blame = [amount if strongest > 0 else 0.0 for amount, strongest in pairs]
+    if not any(blame):
         return None
-    how = int(blame.argmax())
+    how = blame.index(max(blame))
     level = HIGH if blame[HIGH] >= blame[LOW] else LOW
     is_misshapen = _is_misshapen(guard, j, blame, level)
     if blame[level] and (is_misshapen or how == SHAPE):
         how = level  # The shape view has no value to show.
     word: Any = HOWS[SHAPE if is_misshapen else how]
-    return Deviation(float(episode.observed[j, how]), float(episode.expected[j, how]), word)
+    return Deviation(float(episode.observed[how, j]), float(episode.expected[how, j]), word)
 
 
-def _is_misshapen(guard: Guard, j: int, blame: np.ndarray, level: int) -> bool:
+def _is_misshapen(guard: Guard, j: int, blame: list[float], level: int) -> bool:
     """Whether a cycle has gone wrong within its usual range, and has not just moved up or down."""
     episode = guard.episode
     shape = guard.evidence.shape
-    if not shape.length[j] or (guard.is_daily(j) and blame.argmax() != SHAPE):
+    if not shape.length[j] or (guard.is_daily(j) and blame.index(max(blame)) != SHAPE):
         return False
     if not blame[level]:
         return True
     is_one_way = blame[level] > ONE_WAY * (blame[LOW] + blame[HIGH])
     has_moved = is_one_way and episode.last_row - episode.start_row > 2 * shape.period[j]
-    return shape.low[j] <= episode.observed[j, level] <= shape.high[j] and not has_moved
+    return shape.low[j] <= episode.observed[level, j] <= shape.high[j] and not has_moved
 
 
 def _drift(guard: Guard, j: int) -> Deviation:

@@ -106,7 +106,7 @@ def _take_episode(monitor: GuardedDetector, old: State) -> None:
     episode.is_running |= episode.is_open
     episode.calm_rows = 0
     # Version 1 says which channels are to blame, and today's views say in what way.
-    blame = episode.blame[: episode.n_features]
+    blame = episode.blame.T[: episode.n_features]
     blame += 1e-9
     blame *= (old["causes"] / blame.sum(axis=1))[:, None]
 

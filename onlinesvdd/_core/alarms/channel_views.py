@@ -22,7 +22,9 @@ from onlinesvdd._core.channels.tuning import (
     WHITE_FLOOR,
 )
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, struct, zeros
+from onlinesvdd._core.compiler.packs import Pack, across, packs
+from onlinesvdd._core.compiler.simd import Lanes, Mask, where
+from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
 
 FOLLOWER_GAINS = (0.08, 0.3, 1.0)  # for white noise, for noise on a slope, for a smooth channel
 MOST_SPREADS = 1e20  # keeps sums finite
@@ -30,8 +32,8 @@ N_FOLLOWERS = len(FOLLOWER_GAINS)
 
 
 @jit
-def smaller(a: float, b: float) -> float:
-    return b if abs(b) < abs(a) else a
+def smaller(a: Lanes, b: Lanes) -> Lanes:
+    return where(abs(b) < abs(a), b, a)
 
 
 @struct
@@ -46,7 +48,7 @@ class ValueView(Part):
 
     @jit
     def observe(self, baseline: Baseline) -> None:
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             self.scale.signal[j] = baseline.residual[j]
             self.scale.floor[j] = baseline.least_spread[j]
         self.scale.rate()
@@ -67,26 +69,26 @@ class MeanView(Part):
         return MOST_SPREADS
 
     @jit
-    def is_watched(self, baseline: Baseline, j: int) -> bool:
+    def is_watched(self, baseline: Baseline, j: Pack) -> Mask:
         return True
 
     @jit
     def observe(self, values: Vector, baseline: Baseline, gauges: Gauges) -> None:
         scale = self.scale
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             reading = values[j]
             previous = self.previous[j]
             center = scale.center[j]
             spread = baseline.spread[j]
             weight = min((1 + SPARSE * max(gauges.interval[j] - 1, 0.0)) / scale.rows, 1.0)
             noise_gain = math.sqrt(weight / (2 - weight))
-            rounding = baseline.least_spread[j] * min(noise_gain * math.sqrt(gauges.dwell(j)), 1.0)
+            rounding = baseline.least_spread[j] * min(noise_gain * math.sqrt(gauges.dwell[j]), 1.0)
             floor = max(rounding, WHITE_FLOOR * noise_gain * spread)
-            scale.floor[j] = floor if self.is_watched(baseline, j) else math.inf
-            value = gap = reading - center
+            scale.floor[j] = where(self.is_watched(baseline, j), floor, math.inf)
+            gap = reading - center
             # A lone spike is for the views of one row, and would leave a trail (Hampel's filter).
-            if abs(reading - previous) > SPIKE_SPREADS * spread:
-                value = smaller(gap, previous - center)
+            is_spike = abs(reading - previous) > SPIKE_SPREADS * spread
+            value = where(is_spike, smaller(gap, previous - center), gap)
             value = clip(value, -self.bound() * spread, self.bound() * spread)
             mean = scale.last[j] - center
             mean += (value - mean) * weight
@@ -94,14 +96,13 @@ class MeanView(Part):
             trail = TRAIL * spread
             mean = center + clip(mean, min(gap, 0.0) - trail, max(gap, 0.0) + trail)
             is_first = scale.is_centered & (scale.count[j] == 0)
-            scale.signal[j] = reading if is_first | (reading != reading) else mean
+            scale.signal[j] = where(is_first | (reading != reading), reading, mean)
         scale.rate()
 
     @jit
     def keep(self, values: Vector) -> None:
-        for j in range(self.n_features):
-            if values[j] == values[j]:
-                self.previous[j] = values[j]
+        for j in packs(self.n_features):
+            self.previous[j[values[j] == values[j]]] = values[j]
 
 
 @struct
@@ -126,7 +127,7 @@ class RecordView(MeanView):
         self.scale = Scale(VIEWS["record"], is_centered=True, is_two_sided=True)
 
     @jit
-    def is_watched(self, baseline: Baseline, j: int) -> bool:
+    def is_watched(self, baseline: Baseline, j: Pack) -> Mask:
         return baseline.is_plain[j]  # A move to another known level is no record.
 
 
@@ -151,34 +152,32 @@ class SwingView(Part):
     def observe(self, baseline: Baseline) -> None:
         scale = self.scale
         weight = 1 / scale.rows
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             residual = baseline.residual[j]
             gap = residual - self.course[j]
-            if abs(self.course[j]) > baseline.spread[j]:  # the way back from a fault is no swing
-                gap = smaller(gap, residual)
+            # The way back from a fault is no swing.
+            gap = where(abs(self.course[j]) > baseline.spread[j], smaller(gap, residual), gap)
             error = self.error[j] * baseline.quiet[j]
             spread = max(error, baseline.least_spread[j])
             trail = SWING_TRAIL * error / spread
-            gap /= spread
-            gap = clip(gap, -MOST_SPREADS, MOST_SPREADS) if gap == gap else gap
+            gap = clip(gap / spread, -MOST_SPREADS, MOST_SPREADS)
             mean = scale.last[j] + (gap - scale.last[j]) * weight
             mean = clip(mean, min(gap, 0.0) - trail, max(gap, 0.0) + trail)
-            scale.signal[j] = mean if self.count[j] > 3 else math.nan
+            scale.signal[j] = where(self.count[j] > 3, mean, math.nan)
             scale.floor[j] = SWING_FLOOR
         scale.rate()
 
     @jit
     def keep(self, baseline: Baseline) -> None:
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             gap = baseline.residual[j] - self.course[j]
-            if gap != gap:
-                continue
-            self.count[j] += 1
-            spread = self.error[j] if self.count[j] > 3 else baseline.spread[j]
+            measured = j[gap == gap]
+            self.count[measured] = count = self.count[j] + 1
+            spread = where(count > 3, self.error[j], baseline.spread[j])
             gap = huber(gap, max(spread, baseline.least_spread[j]))
             change = SD_PER_DEVIATION * abs(gap) + TINY - self.error[j]
-            self.error[j] += change * gain(self.count[j] / 2 + 0.5, SPREAD_ROWS)
-            self.course[j] += gap * COURSE_GAIN if abs(gap) > TINY else gap
+            self.error[measured] += change * gain(count / 2 + 0.5, SPREAD_ROWS)
+            self.course[measured] += where(abs(gap) > TINY, gap * COURSE_GAIN, gap)
 
     @jit
     def restart(self, j: int) -> None:
@@ -189,90 +188,90 @@ class SwingView(Part):
 class MotionViews(Part):
     """Two views of how a channel moves: a jump from its recent course, and its mean step."""
 
-    BY_FEATURE = {
-        **dict.fromkeys(("previous", "followers"), math.nan),
-        **dict.fromkeys(("errors", "count", "level", "best"), 0),
-    }
+    BY_FEATURE = {"previous": math.nan, "course": math.nan, "count": 0, "level": 0}
+    BY_COLUMN = {"followers": math.nan, "errors": 0}
 
     jump: Scale
     activity: Scale
     previous: Vector  # the last value
-    followers: Matrix  # exponential averages, of which the one that forecasts best is used
+    followers: Matrix  # exponential averages
     errors: Matrix
-    best: Indices
+    course: Vector  # the follower that forecasts best
     count: Vector
-    level: Indices  # at which the last value lay
+    level: Vector  # at which the last value lay
 
     def __init__(self) -> None:
         super().__init__()
         self.jump = Scale(VIEWS["jump"], is_centered=False, is_two_sided=True)
         self.activity = Scale(VIEWS["activity"], is_centered=True, is_two_sided=True)
-        self.followers = zeros(0, N_FOLLOWERS)
-        self.errors = zeros(0, N_FOLLOWERS)
+        self.followers = zeros(N_FOLLOWERS, 0)
+        self.errors = zeros(N_FOLLOWERS, 0)
 
     @jit
     def observe(self, baseline: Baseline, suspect_rows: Vector, last_residual: Vector) -> None:
         activity = self.activity
         noise_gain = 1 / math.sqrt(activity.rows)
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             roughness = baseline.roughness[j]
             floor = baseline.least_spread[j]
-            jump = (baseline.net[j] - self.followers[j, self.best[j]]) / roughness
-            step = abs(baseline.net[j] - self.previous[j]) / roughness
-            if baseline.level[j] != self.level[j]:  # a move to another known level is no fault
-                jump = smaller(jump, baseline.residual[j])
-                step = math.nan
-            elif suspect_rows[j] > 0 or abs(last_residual[j]) > TRAIL * baseline.spread[j]:
-                # Nor is the way back from a fault.
-                jump = smaller(jump, baseline.residual[j])
+            count = self.count[j]
+            # A move to another known level is no fault, and nor is the way back from one.
+            has_moved = baseline.level[j] != self.level[j]
+            was_out = (suspect_rows[j] > 0) | (abs(last_residual[j]) > TRAIL * baseline.spread[j])
+            jump = (baseline.net[j] - self.course[j]) / roughness
+            jump = where(has_moved | was_out, smaller(jump, baseline.residual[j]), jump)
             self.jump.signal[j] = jump
             self.jump.floor[j] = baseline.least_step[j]
-            if step == step:
-                last = activity.last[j]
-                usual = max(activity.center[j] if activity.count[j] > 0 else last, floor / 10)
-                step = min(step, STEP_BOUND * usual) if self.count[j] > 3 else step
-                step = last + (step - last) * gain(max(self.count[j], 1.0), activity.rows)
-            activity.signal[j] = step
+            last = activity.last[j]
+            usual = max(where(activity.count[j] > 0, activity.center[j], last), floor / 10)
+            step = abs(baseline.net[j] - self.previous[j]) / roughness
+            step = where(count > 3, min(step, STEP_BOUND * usual), step)
+            mean = last + (step - last) * gain(max(count, 1.0), activity.rows)
+            activity.signal[j] = where(has_moved, math.nan, mean)
             activity.floor[j] = floor * noise_gain
         self.jump.rate()
         activity.rate()
 
     @jit
     def keep(self, baseline: Baseline) -> None:
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             value = baseline.net[j]
-            if value != value:
-                continue
-            self.count[j] += 1
-            if baseline.level[j] != self.level[j] or self.count[j] == 1:
-                for k in range(N_FOLLOWERS):
-                    self.followers[j, k] = value
-            else:
-                self.follow_value(j, value, baseline.least_step[j])
-            self.previous[j] = value
-            self.level[j] = baseline.level[j]
+            measured = j[value == value]
+            self.count[measured] += 1
+            is_first = (baseline.level[j] != self.level[j]) | (self.count[j] == 1)
+            self.follow_value(measured[~is_first], value, baseline.least_step[j])
+            for i in measured[is_first]:
+                self.start_at(i, value[i])
+            self.previous[measured] = value
+            self.level[measured] = baseline.level[j]
 
     @jit
-    def follow_value(self, j: int, value: float, floor: float) -> None:
+    def follow_value(self, j: Pack, value: Lanes, floor: Lanes) -> None:
         weight = gain(self.count[j] / 2, MEMORY_ROWS)
-        best = 0
+        least = best = across(math.inf)
         for k in range(N_FOLLOWERS):
-            error = value - self.followers[j, k]
-            bound = STEP_BOUND * max(self.errors[j, k], floor)
-            size = min(abs(error), bound) + TINY
-            self.errors[j, k] += weight * (size - self.errors[j, k])
-            if abs(error) <= bound:
-                self.followers[j, k] += FOLLOWER_GAINS[k] * error if abs(error) > TINY else error
-            elif abs(self.previous[j] - self.followers[j, k]) > bound:
-                # A far value is followed only once a second one shows that it was no spike.
-                self.followers[j, k] = value
-            if self.errors[j, k] < 0.95 * self.errors[j, best]:
-                best = k
-        self.best[j] = best
+            follower = self.followers[k, j]
+            usual = self.errors[k, j]
+            error = value - follower
+            bound = STEP_BOUND * max(usual, floor)
+            usual += weight * (min(abs(error), bound) + TINY - usual)
+            near = follower + where(abs(error) > TINY, FOLLOWER_GAINS[k] * error, error)
+            # A far value is followed only once a second one shows that it was no spike.
+            far = where(abs(self.previous[j] - follower) > bound, value, follower)
+            self.followers[k, j] = follower = where(abs(error) <= bound, near, far)
+            self.errors[k, j] = usual
+            is_better = usual < 0.95 * least
+            best = where(is_better, follower, best)
+            least = where(is_better, usual, least)
+        self.course[j] = best
+
+    @jit
+    def start_at(self, j: int, value: float) -> None:
+        self.previous[j] = self.course[j] = value
+        for k in range(N_FOLLOWERS):
+            self.followers[k, j] = value
 
     @jit
     def restart(self, j: int) -> None:
         self.count[j] = 0.0
-        self.previous[j] = math.nan
-        for k in range(N_FOLLOWERS):
-            self.followers[j, k] = math.nan
+        self.start_at(j, math.nan)

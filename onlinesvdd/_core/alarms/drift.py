@@ -55,7 +55,7 @@ class Drift(Part):
 
     @jit
     def follow_value(self, baseline: Baseline, j: int, interval: float, is_history: bool) -> None:
-        k = baseline.level[j]
+        k = int(baseline.level[j])
         value = baseline.net[j]
         if k < 0 or value != value:
             return

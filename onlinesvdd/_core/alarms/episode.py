@@ -2,7 +2,7 @@
 
 import math
 
-from onlinesvdd._core.alarms.evidence import HIGH, HOWS, LOW, NOISY, QUIET, Evidence
+from onlinesvdd._core.alarms.evidence import HIGH, LOW, N_HOWS, NOISY, QUIET, Evidence
 from onlinesvdd._core.alarms.suspicion import rise
 from onlinesvdd._core.channels.baseline import Baseline
 from onlinesvdd._core.channels.part import Part
@@ -18,6 +18,8 @@ from onlinesvdd._core.channels.tuning import (
     TRAIL,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.packs import across, packs
+from onlinesvdd._core.compiler.simd import lane_sum, where
 from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
 from onlinesvdd._core.sliding.model import Model
 
@@ -30,8 +32,9 @@ WORTH_EXPLAINING = 0.05  # the detector's share of the evidence; explaining it i
 class Episode(Part):
     """A run of urgent rows, which may become an incident."""
 
-    BY_FEATURE = dict.fromkeys(("blame", "strongest", "weights", "observed", "expected"), 0)
-    TRANSIENT = ("leniency", "accept_rows", "accept_seconds")
+    BY_FEATURE = {"detector_shares": 0}
+    BY_COLUMN = dict.fromkeys(("blame", "strongest", "weights", "observed", "expected"), 0)
+    TRANSIENT = ("leniency", "accept_rows", "accept_seconds", "detector_shares")
 
     leniency: float  # multiplies the urgency that opens an incident
     accept_rows: float  # infinite for never
@@ -51,16 +54,17 @@ class Episode(Part):
     last_time: float
     duration: float
 
-    blame: Matrix  # these are by feature and how
+    blame: Matrix  # these are by how and feature
     strongest: Matrix  # the highest power of a row
     weights: Matrix  # the sum of the powers by which the next two are averaged
     observed: Matrix
     expected: Matrix
+    detector_shares: Vector  # of the current row's evidence, or 0
 
     def __init__(self) -> None:
         super().__init__()
-        for name in self.BY_FEATURE:
-            setattr(self, name, zeros(0, len(HOWS)))
+        for name in self.BY_COLUMN:
+            setattr(self, name, zeros(N_HOWS, 0))
 
     @jit
     def observe(self, urgency: float, score: float, row: int, time: float, elapsed: float) -> int:
@@ -104,10 +108,10 @@ class Episode(Part):
         self.is_stirring = False
         self.peak = self.height = 0.0
         self.calm_rows = 0
-        for j in range(self.n_features):
-            for how in range(len(HOWS)):
-                self.blame[j, how] = self.strongest[j, how] = self.weights[j, how] = 0.0
-                self.observed[j, how] = self.expected[j, how] = 0.0
+        for j in packs(self.n_features):
+            for how in range(N_HOWS):
+                self.blame[how, j] = self.strongest[how, j] = self.weights[how, j] = 0.0
+                self.observed[how, j] = self.expected[how, j] = 0.0
 
     @jit
     def end(self, how: int) -> int:
@@ -132,28 +136,28 @@ class Episode(Part):
         explains = evidence.row_power > WORTH_EXPLAINING * evidence.total_power
         if explains:
             model.explain()
-        self.share_blame(evidence, baseline, model.window.shares, explains)
+        for j in range(self.n_features):
+            self.detector_shares[j] = model.window.shares[j] if explains else 0.0
+        self.share_blame(evidence, baseline)
 
     @entry
-    def share_blame(
-        self, evidence: Evidence, baseline: Baseline, shares: Vector, explains: bool
-    ) -> None:
+    def share_blame(self, evidence: Evidence, baseline: Baseline) -> None:
         relations = evidence.relations
-        total = 1e-300
-        for j in range(len(relations.precision)):
-            total += relations.share(baseline, j)
-        for j in range(self.n_features):
-            if baseline.residual[j] != baseline.residual[j] or evidence.is_excused[j]:
-                continue
-            joint = evidence.row_power * shares[j] if explains else 0.0
-            if len(relations.precision) > 0:
-                joint += evidence.joint_power * relations.share(baseline, j) / total
-            for how in range(len(HOWS)):
-                power = evidence.powers[j, how]
-                power += joint if how == (HIGH if baseline.residual[j] > 0 else LOW) else 0.0
-                self.blame[j, how] += power
-                if power > self.strongest[j, how] / 100:
-                    self.note_example(evidence, baseline, j, how, power)
+        misfits = across(0.0)
+        for j in packs(self.n_features):
+            misfits += relations.share(baseline, j)
+        total = lane_sum(misfits) + 1e-300
+        for j in packs(self.n_features):
+            residual = baseline.residual[j]
+            blamed = j[(residual == residual) & ~evidence.is_excused[j]]
+            joint = evidence.row_power * self.detector_shares[j]
+            joint += evidence.joint_power * relations.share(baseline, j) / total
+            way = where(residual > 0, HIGH, LOW)
+            for how in range(N_HOWS):
+                power = evidence.powers[how, j] + where(way == how, joint, 0.0)
+                self.blame[how, blamed] += power
+                for i in blamed[power > self.strongest[how, j] / 100]:
+                    self.note_example(evidence, baseline, i, how, power[i])
 
     @jit
     def note_example(
@@ -173,22 +177,22 @@ class Episode(Part):
             if relation > max(level, jump, record) and level < SERIOUS:
                 expected = observed - evidence.relations.misfit[j]
             elif jump > max(2 * level, record) and level < CALM:
-                course = evidence.motion.followers[j, evidence.motion.best[j]]
+                course = evidence.motion.course[j]
                 expected = observed - baseline.net[j] + course
             elif record > 2 * level:
                 expected = observed - baseline.net[j] + evidence.record.scale.center[j]
             elif (
                 abs(baseline.residual[j])
                 < TRAIL * baseline.spread[j]
-                < abs(self.observed[j, how] - self.expected[j, how])
-                * min(self.weights[j, how], 1.0)
+                < abs(self.observed[how, j] - self.expected[how, j])
+                * min(self.weights[how, j], 1.0)
             ):
                 return  # the row is back to normal, and only a running mean is not
             if (observed > expected) != (how == HIGH):
                 return
         if math.isfinite(observed - expected):
-            self.strongest[j, how] = max(self.strongest[j, how], power)
-            self.weights[j, how] += power
-            share = power / self.weights[j, how]
-            self.observed[j, how] += share * observed - share * self.observed[j, how]
-            self.expected[j, how] += share * expected - share * self.expected[j, how]
+            self.strongest[how, j] = max(self.strongest[how, j], power)
+            self.weights[how, j] += power
+            share = power / self.weights[how, j]
+            self.observed[how, j] += share * observed - share * self.observed[how, j]
+            self.expected[how, j] += share * expected - share * self.expected[how, j]

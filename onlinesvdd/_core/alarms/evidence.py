@@ -36,27 +36,30 @@ from onlinesvdd._core.channels.tuning import (
     STUCK_SURPRISE,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.packs import across, packs
+from onlinesvdd._core.compiler.simd import Lanes, lane_bits, lane_max, lane_sum, where
 from onlinesvdd._core.compiler.struct import Flags, Matrix, Vector, struct, zeros
 from onlinesvdd._core.sliding.model import Model
 
 HOWS = ("low", "high", "quiet", "noisy", "shape")
-LOW, HIGH, QUIET, NOISY, SHAPE = range(len(HOWS))
+LOW, HIGH, QUIET, NOISY, SHAPE = range(N_HOWS := len(HOWS))
 LONGEST_HOLD = 60.0  # rows for which a channel's evidence stands while it does not report
 SETTLING_ROWS = 60  # for running means to forget a harmless move
 ORDINARY_POWER = 10.0  # about what one channel's views add up to in an ordinary row
 MOST_CHOICE = math.log(8)  # further channels mostly wander along with the first
 
-_CURRENT = ("powers", "power", "urgency", "shown_urgency", "is_excused", "is_stuck")
+_CURRENT = ("power", "urgency", "shown_urgency", "is_excused", "is_stuck")
 _TOTALS = ("row_power", "joint_power", "total_power", "joint_urgency", "top_urgency")
 _SCORES = ("dependence", "echoed", "faintly_echoed", "score")
 
 
 @jit
-def power_of(urgency: float) -> float:
+def power_of(urgency: Lanes) -> Lanes:
     """Past the knee a view counts for ever less, so that several outweigh one that is far out."""
-    if urgency > KNEE:
-        urgency = KNEE * (1 + math.log(urgency / KNEE))
-    return (urgency * urgency) ** 2
+    if lane_bits(urgency > KNEE):
+        urgency = min(urgency, KNEE * (1 + math.log(max(urgency / KNEE, 1.0))))
+    square = urgency * urgency
+    return square * square
 
 
 @struct
@@ -68,7 +71,8 @@ class Evidence(Part):
     """
 
     BY_FEATURE = dict.fromkeys((*_CURRENT, "direction", "tolerance", "held", "held_urgency"), 0)
-    TRANSIENT = (*_CURRENT, *_TOTALS, *_SCORES, "direction", "tolerance", "is_disturbed")
+    BY_COLUMN = {"powers": 0}
+    TRANSIENT = (*_CURRENT, *_TOTALS, *_SCORES, "powers", "direction", "tolerance", "is_disturbed")
 
     value: ValueView
     swing: SwingView
@@ -87,7 +91,7 @@ class Evidence(Part):
     faint_echo: float
     settling: int  # rows until a harmless move is forgotten
 
-    powers: Matrix  # by feature and how
+    powers: Matrix  # by how and feature
     power: Vector
     urgency: Vector  # by feature, before direction and tolerance
     shown_urgency: Vector  # and after
@@ -114,7 +118,7 @@ class Evidence(Part):
         self.relations = RelationViews()
         self.shape = ShapeView()
         self.row = RowView()
-        self.powers = zeros(0, len(HOWS))
+        self.powers = zeros(N_HOWS, 0)
 
     def scales(self) -> dict[str, Scale]:
         """Return each view's scale, under its name in `VIEWS`."""
@@ -183,65 +187,66 @@ class Evidence(Part):
             self.record.scale,
             self.motion.jump,
         ):
-            self.add_view(scale, LOW, scale.urgency)
+            self.add_view(scale, LOW, HIGH, scale.urgency)
         if len(self.shape.channels) > 0:
-            self.add_view(self.shape.scale, SHAPE, self.direction)
+            self.add_view(self.shape.scale, SHAPE, SHAPE, self.direction)
         self.is_disturbed = False
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             urgency = max(self.urgency[j], self.relations.scale.urgency[j])
-            self.is_disturbed |= self.is_excused[j] and urgency > CALM
+            self.is_disturbed |= len(j[self.is_excused[j] & (urgency > CALM)]) > 0
         self.row_power = self.joint_power = self.joint_urgency = 0.0
         if not self.is_disturbed and self.settling == 0:
-            self.add_view(self.motion.activity, QUIET, self.motion.activity.urgency)
+            self.add_view(self.motion.activity, QUIET, NOISY, self.motion.activity.urgency)
             self.add_views_across(furthest, is_led_astray)
         self.combine(baseline, gauges)
 
     @jit
     def measure_dependence(self, baseline: Baseline) -> None:
-        slowness = n_measured = 0.0
-        for j in range(self.n_features):
-            n_measured += baseline.value[j] == baseline.value[j]
-            if baseline.is_plain[j]:  # changes of level are no wandering
-                slowness += clip(self.value.scale.slowness[j] - 1, 0.0, 1.0)
-        self.dependence = min(slowness / max(n_measured, 1.0) / DEPENDENT, 1.0)
+        slowness = across(0.0)
+        n_measured = 0
+        for j in packs(self.n_features):
+            n_measured += len(j[baseline.value[j] == baseline.value[j]])
+            own = clip(self.value.scale.slowness[j] - 1, 0.0, 1.0)
+            slowness += where(baseline.is_plain[j], own, 0.0)  # changes of level are no wandering
+        self.dependence = min(lane_sum(slowness) / max(n_measured, 1) / DEPENDENT, 1.0)
 
     @jit
     def excuse(self, baseline: Baseline) -> tuple[float, bool]:
         """Begin the row's sums, and apply direction and tolerance. Return how many spreads out the
         furthest channel is, and whether it has been excused.
         """
-        furthest = 0.0
-        is_led_astray = False
-        for j in range(self.n_features):
+        counted = excused = across(0.0)
+        for j in packs(self.n_features):
             self.urgency[j] = self.shown_urgency[j] = self.power[j] = 0.0
-            for how in range(len(HOWS)):
-                self.powers[j, how] = 0.0
+            for how in range(N_HOWS):
+                self.powers[how, j] = 0.0
             distance = baseline.residual[j] / baseline.spread[j]
-            is_wrong_way = self.direction[j] != 0 and self.direction[j] * distance < 1
+            is_wrong_way = (self.direction[j] != 0) & (self.direction[j] * distance < 1)
             is_small = abs(baseline.value[j] - baseline.expected[j]) < self.tolerance[j]
-            self.is_excused[j] = is_wrong_way or is_small
-            if abs(distance) > furthest:
-                furthest = abs(distance)
-                is_led_astray = self.is_excused[j]
-        return furthest, is_led_astray
+            self.is_excused[j] = is_excused = is_wrong_way | is_small
+            counted = max(counted, where(is_excused, 0.0, abs(distance)))
+            excused = max(excused, where(is_excused, abs(distance), 0.0))
+        return lane_max(max(counted, excused)), lane_max(excused) > lane_max(counted)
 
     @jit
-    def add_view(self, scale: Scale, how: int, signs: Vector) -> None:
-        """Add a view's evidence to each channel: as `how`, or the next one if its sign is up."""
-        for j in range(self.n_features):
-            value = abs(scale.urgency[j])
-            self.urgency[j] = max(self.urgency[j], value)
-            if not self.is_excused[j] and not signs[j] * self.direction[j] < 0:
-                self.shown_urgency[j] = max(self.shown_urgency[j], value)
-                power = power_of(scale.surprise[j])
-                self.powers[j, how + ((how != SHAPE) & (signs[j] > 0))] += power
-                self.power[j] += power
+    def add_view(self, scale: Scale, down: int, up: int, signs: Vector) -> None:
+        """Add a view's evidence to each channel, as the how `up` if its sign is, or else `down`."""
+        for j in packs(self.n_features):
+            urgency = abs(scale.urgency[j])
+            self.urgency[j] = max(self.urgency[j], urgency)
+            is_harmless = self.is_excused[j] | (signs[j] * self.direction[j] < 0)
+            self.shown_urgency[j] = max(self.shown_urgency[j], where(is_harmless, 0.0, urgency))
+            power = where(is_harmless, 0.0, power_of(scale.surprise[j]))
+            self.power[j] += power
+            is_up = signs[j] > 0
+            self.powers[up, j] += where(is_up, power, 0.0)
+            self.powers[down, j] += where(is_up, 0.0, power)
 
     @jit
     def add_views_across(self, furthest: float, is_led_astray: bool) -> None:
         relations = self.relations
         if len(relations.precision) > 0:
-            self.add_view(relations.scale, LOW, relations.misfit)
+            self.add_view(relations.scale, LOW, HIGH, relations.misfit)
         if not is_led_astray:
             self.joint_power = power_of(relations.joint.surprise[0])
             self.joint_urgency = relations.joint.urgency[0]
@@ -256,26 +261,26 @@ class Evidence(Part):
 
     @jit
     def combine(self, baseline: Baseline, gauges: Gauges) -> None:
-        total = self.row_power + self.joint_power + 1e-3
-        n_live = urgency = 0.0
-        for j in range(self.n_features):
-            if baseline.value[j] == baseline.value[j]:
-                total += self.power[j]
-                urgency = max(urgency, self.shown_urgency[j])
-                n_live += 1
-            elif gauges.age[j] < min(gauges.interval[j] + 1, LONGEST_HOLD):
-                total += power_of(STUCK_SURPRISE) if self.is_stuck[j] else self.held[j]
-                urgency = max(urgency, self.held_urgency[j])
-                n_live += 1
+        powers = urgencies = across(0.0)
+        n_live = 0
+        for j in packs(self.n_features):
+            is_measured = baseline.value[j] == baseline.value[j]
+            live = j[is_measured | (gauges.age[j] < min(gauges.interval[j] + 1, LONGEST_HOLD))]
+            held = where(self.is_stuck[j], power_of(STUCK_SURPRISE), self.held[j])
+            powers += where(live.mask, where(is_measured, self.power[j], held), 0.0)
+            urgency = where(is_measured, self.shown_urgency[j], self.held_urgency[j])
+            urgencies = max(urgencies, where(live.mask, urgency, 0.0))
+            n_live += len(live)
+        total = self.row_power + self.joint_power + 1e-3 + lane_sum(powers)
         dependence = self.dependence
         # The more channels, the further the furthest strays by chance; the more so if they wander.
         choice = math.log(max(n_live, 1.0))
         chance = math.sqrt(1 + 2 * choice / SERIOUS**2)
         n_wandering = max(n_live - len(self.shape.channels), 1.0)  # a cycle keeps to its range
         crowd = CROWD * dependence * min(math.log(n_wandering), MOST_CHOICE)
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             self.urgency[j] /= chance + crowd / 2  # a row is kept from learning sooner than paged
-        self.top_urgency = max(urgency / (chance + crowd), self.joint_urgency)
+        self.top_urgency = max(lane_max(urgencies) / (chance + crowd), self.joint_urgency)
         self.total_power = total
         # The fourth root, but less most of what so many views add up to in an ordinary row.
         root = math.sqrt(total + ORDINARY_POWER * n_live)
@@ -299,13 +304,13 @@ class Evidence(Part):
         self.echo = self.echoed
         self.faint_echo = self.faintly_echoed
         self.settling = SETTLING_ROWS if self.is_disturbed else max(self.settling - 1, 0)
-        for j in range(self.n_features):
-            if baseline.value[j] == baseline.value[j]:
-                self.held[j] = self.power[j]
-                self.held_urgency[j] = self.shown_urgency[j]
+        for j in packs(self.n_features):
+            measured = j[baseline.value[j] == baseline.value[j]]
+            self.held[measured] = self.power[j]
+            self.held_urgency[measured] = self.shown_urgency[j]
 
     @entry
-    def learn(self, row: int, is_normal: Vector, is_whole: Vector, is_history: bool) -> None:
+    def learn(self, row: int, is_normal: Flags, is_whole: Flags, is_history: bool) -> None:
         """Take in an earlier row: by channel, and as a whole, which is a vector of one."""
         for scale in self.channel_scales():
             scale.learn(row, is_normal, is_history)

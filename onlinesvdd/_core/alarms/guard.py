@@ -12,6 +12,8 @@ from onlinesvdd._core.channels.levels import FIRST_VALUES
 from onlinesvdd._core.channels.tuning import FREEZE, MODE_SHARE
 from onlinesvdd._core.compiler.dicts import PythonObject, copy_dict
 from onlinesvdd._core.compiler.jit import entry, entry_nogil, jit
+from onlinesvdd._core.compiler.packs import across, only, packs
+from onlinesvdd._core.compiler.simd import where
 from onlinesvdd._core.compiler.struct import Flags, Indices, Matrix, Vector, struct
 from onlinesvdd._core.sliding.model import Model
 from onlinesvdd._core.sliding.window import InfiniteValue
@@ -89,22 +91,22 @@ class Guard(Learner):
         row = self.row
         clock = self.clock
         self.is_empty = True
-        for j in range(self.n_features):
-            if math.isinf(row[j]):
+        for j in packs(self.n_features):
+            if len(j[abs(row[j]) == math.inf]) > 0:
                 raise InfiniteValue
-            if not holds_missing and math.isnan(row[j]):
-                row[j] = 0.0
-            self.is_empty &= math.isnan(row[j])
+            if not holds_missing:
+                row[j[row[j] != row[j]]] = 0.0
+            self.is_empty &= len(j[row[j] == row[j]]) == 0
         clock.read(time)
         self.local_time = clock.now + offset
         pace = clock.step / clock.interval if clock.step > 0 < clock.interval else 1.0
         self.gauges.read(row, math.nan if clock.is_in_doubt else pace)
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             # A sensor frozen at an ordinary value is an outage, and says nothing of the process.
             is_stuck = self.liveness.is_stuck(self.gauges, j, row[j])
-            is_mute = is_stuck and self.suspicion.rows[j] == 0
+            is_mute = is_stuck & (self.suspicion.rows[j] == 0)
             self.evidence.is_stuck[j] = is_mute
-            self.values[j] = math.nan if is_mute else self.gauges.value[j]
+            self.values[j] = where(is_mute, math.nan, self.gauges.value[j])
 
     @jit
     def is_after_gap(self, model: Model) -> bool:
@@ -151,10 +153,10 @@ class Guard(Learner):
             self.evidence.break_off(row)
         self.keep(row, self.local_time, trust)
         self.has_spell_news = self.liveness.observe(self.gauges, clock, self.row)
-        for j in range(self.n_features):
-            if self.gauges.keep(j, self.row[j], not self.is_frozen) or self.is_spoiled[j]:
-                self.is_spoiled[j] = False
-                self.restart_channel(j, False)
+        for j in packs(self.n_features):
+            for i in j[self.gauges.keep(j, self.row[j], not self.is_frozen) | self.is_spoiled[j]]:
+                self.is_spoiled[i] = False
+                self.restart_channel(i, False)
         clock.keep(time)
         self.n_rows += 1
         if trust != NEVER:
@@ -170,18 +172,18 @@ class Guard(Learner):
         elapsed = self.clock.elapsed()
         self.event = episode.observe(evidence.top_urgency, self.score, row, now, elapsed)
         fade = min(episode.portion(1.0, elapsed) / MODE_MEMORY, 1.0)
-        self.joint_suspicion.observe(0, evidence.joint_urgency, row, self.n_released, fade)
-        is_lasting = self.joint_suspicion.is_lasting[0]
-        for j in range(self.n_features):
-            urgency = evidence.urgency[j] if self.values[j] == self.values[j] else math.nan
-            suspicion.observe(j, urgency, row, self.n_released, fade)
-            is_lasting |= suspicion.is_lasting[j]
-        if is_lasting and episode.is_open:
-            self.threshold = self.calibration.during_anomaly(episode.height) * MARGIN
-        for j in range(self.n_features):
+        urgency = across(evidence.joint_urgency)
+        is_lasting = self.joint_suspicion.observe(only(0), urgency, row, self.n_released, fade)
+        for j in packs(self.n_features):
+            urgency = where(self.values[j] == self.values[j], evidence.urgency[j], math.nan)
+            is_lasting |= suspicion.observe(j, urgency, row, self.n_released, fade)
+        if is_lasting:
+            if episode.is_open:
+                self.threshold = self.calibration.during_anomaly(episode.height) * MARGIN
             # A fault spreads, so while one lasts, lesser evidence keeps a channel from learning.
-            if is_lasting and evidence.urgency[j] > FREEZE:
-                suspicion.exclude(j, row, row, self.n_released)
+            for j in packs(self.n_features):
+                for i in j[evidence.urgency[j] > FREEZE]:
+                    suspicion.exclude(i, row, row, self.n_released)
         if self.drift.is_armed:
             self.drift_event = self.drift.decide(
                 evidence.direction, evidence.tolerance, episode.leniency, row, now
@@ -191,15 +193,10 @@ class Guard(Learner):
     def accept_if_due(self, model: Model) -> None:
         """Take what has lasted too long as the new normal, or what keeps coming back as a mode."""
         episode = self.episode
-        suspicion = self.suspicion
-        longest = self.joint_suspicion.rows[0]
-        share = 0.0
-        for j in range(self.n_features):
-            longest = max(longest, suspicion.rows[j])
-            if suspicion.last[j] >= episode.start_row:
-                share = max(share, suspicion.share[j])
-        if self.joint_suspicion.last[0] >= episode.start_row:
-            share = max(share, self.joint_suspicion.share[0])
+        longest, share = self.suspicion.since(episode.start_row)
+        joint_longest, joint_share = self.joint_suspicion.since(episode.start_row)
+        longest = max(longest, joint_longest)
+        share = max(share, joint_share)
         # Declared conditions explain the modes, so what else keeps coming back is a fault.
         is_mode = share >= MODE_SHARE and len(self.context) == 0
         if self.event == RECOVERED and is_mode:

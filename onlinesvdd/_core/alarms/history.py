@@ -6,6 +6,7 @@ import numpy as np
 
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.packs import packs
 from onlinesvdd._core.compiler.struct import Matrix, Vector, call_python, grown, struct, zeros
 
 MOST_ROWS = 1536
@@ -77,10 +78,11 @@ class History(Part):
         for k in range(len(context)):
             notes[CONTEXT + k] = context[k]
         for j in range(self.n_features):
-            self.values[j, slot] = value = values[j]
-            if value == value:
-                self.total[j] += value
-                self.count[j] += 1
+            self.values[j, slot] = values[j]
+        for j in packs(self.n_features):
+            measured = j[values[j] == values[j]]
+            self.total[measured] += values[j]
+            self.count[measured] += 1
         if count % COARSE < COARSE - 1:
             return
         if count // COARSE == self.coarse.shape[1]:

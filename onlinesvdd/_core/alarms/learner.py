@@ -16,6 +16,7 @@ from onlinesvdd._core.channels.clock import Clock
 from onlinesvdd._core.channels.gauges import Gauges
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.packs import packs
 from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
 from onlinesvdd._core.sliding.model import Model
 
@@ -43,9 +44,9 @@ class Learner(Part):
     Whatever does not touch the detector is an entry, so every kind of detector shares its code.
     """
 
-    BY_FEATURE = dict.fromkeys(("values", "is_normal"), math.nan)
+    BY_FEATURE = {"values": math.nan}
     BY_COLUMN = {"adjusted": math.nan, "behind": 0}
-    TRANSIENT = cast(tuple[str, ...], (*_SETTINGS, "values", "is_normal"))
+    TRANSIENT = cast(tuple[str, ...], (*_SETTINGS, "values"))
     JOINT = ("joint_suspicion",)
 
     clock: Clock
@@ -73,8 +74,7 @@ class Learner(Part):
     adjusted: Matrix  # of the pending rows
     behind: Matrix  # how far they were from settling; empty with no context
     notes: Matrix
-    values: Vector  # of the row being weighed or learned
-    is_normal: Vector
+    values: Vector  # of the row being weighed
 
     def __init__(self, window_size: int, warm_up: int, n_conditions: int) -> None:
         super().__init__()
@@ -136,16 +136,17 @@ class Learner(Part):
         notes[TRUST] = trust
         if trust != NEVER and not self.clock.is_in_doubt:
             baseline.record(row, local_time, self.clock.interval, self.suspicion.rows)
-        for j in range(self.n_features):
+        follows_drift = self.drift.is_armed or self.is_fitting
+        for j in packs(self.n_features):
             self.adjusted[row % PENDING, j] = baseline.adjusted[j]
             if len(self.behind) > 0:
                 self.behind[row % PENDING, j] = baseline.conditions.lags.behind[j]
-            if (self.drift.is_armed or self.is_fitting) and self.suspicion.rows[j] == 0:
-                self.drift.follow_value(baseline, j, self.clock.interval, self.is_fitting)
-            if baseline.has_switched(j):
-                self.restart_level(j)
+            for i in j[(self.suspicion.rows[j] == 0) & follows_drift]:
+                self.drift.follow_value(baseline, i, self.clock.interval, self.is_fitting)
+            for i in j[baseline.has_switched(j)]:
+                self.restart_level(i)
                 if self.is_fitting:
-                    self.drift.restart(j)
+                    self.drift.restart(i)
 
     @jit
     def grow_older(self) -> None:
@@ -185,30 +186,38 @@ class Learner(Part):
         """
         evidence = self.evidence
         notes = self.notes[row % PENDING]
-        slot = self.history.slot(row)
-        past = self.history.notes[slot]
         is_trusted = notes[TRUST] == ALWAYS
-        is_normal = is_trusted or not self.joint_suspicion.excludes(0, row)
-        for j in range(self.n_features):
-            self.values[j] = value = self.history.values[j, slot]
-            detector_row[j] = adjusted = self.adjusted[row % PENDING, j]
-            self.is_normal[j] = is_trusted or not self.suspicion.excludes(j, row)
-            if self.is_normal[j]:
-                value -= self.behind[row % PENDING, j] if len(self.behind) > 0 else 0.0
-                self.baseline.learn(j, value, adjusted, past[CONTEXT:], is_trusted)
-            else:
-                is_normal = False
-        past[IS_NORMAL] = is_normal
-        evidence.learn(row, self.is_normal, past[IS_NORMAL:], self.is_fitting)
+        is_normal = self.suspicion.recall(row, is_trusted)
+        is_normal &= self.joint_suspicion.recall(row, is_trusted)
+        self.history.notes[self.history.slot(row), IS_NORMAL] = is_normal
+        self.joint_suspicion.is_normal[0] = is_normal
+        adjusted = self.adjusted[row % PENDING]
+        for j in packs(self.n_features):
+            normal = j[self.suspicion.is_normal[j]]
+            self.baseline.learn_level(normal, adjusted[j], is_trusted)
+            if len(self.behind) > 0:
+                for i in normal:
+                    self.learn_conditions(i, row)
+        is_whole = self.joint_suspicion.is_normal
+        evidence.learn(row, self.suspicion.is_normal, is_whole, self.is_fitting)
         if not is_normal:
             return False
-        evidence.relations.learn(row, self.values)
+        evidence.relations.learn(row, self.history)
+        for j in range(self.n_features):
+            detector_row[j] = adjusted[j]
         if notes[SCORE] > 0:
             self.calibration.add(notes[SCORE])
         is_far = notes[DETECTOR_SCORE] > self.gate
         self.gated_share += (is_far + 1e-12 - self.gated_share) / GATED_ROWS
         is_due = self.detector_stride > 0 and row % self.detector_stride == 0
         return is_due and (is_trusted or not is_far or self.gated_share > MOST_GATED)
+
+    @jit
+    def learn_conditions(self, j: int, row: int) -> None:
+        slot = self.history.slot(row)
+        settled = self.history.values[j, slot] - self.behind[row % PENDING, j]
+        if settled == settled:
+            self.baseline.conditions.learn(j, self.history.notes[slot, CONTEXT:], settled)
 
     @entry
     def start_afresh(self, everything: bool) -> None:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from onlinesvdd._core.alarms.history import History
 from onlinesvdd._core.alarms.scale import PENDING, Scale
 from onlinesvdd._core.channels.baseline import Baseline
 from onlinesvdd._core.channels.curves import SETTLED, Curves
@@ -18,6 +19,8 @@ from onlinesvdd._core.channels.tuning import (
     VIEWS,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.packs import PACK, Pack, across, packs
+from onlinesvdd._core.compiler.simd import Lanes, Mask, lane_sum, padded, where
 from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
 
 MOST_RELATED = 128  # relations cost the square of the number of channels
@@ -30,6 +33,15 @@ REFITS = 8  # while the memory turns over once
 
 
 @jit
+def eliminate(rows: Matrix, pivot_row: Vector, k: int, size: int) -> None:
+    for i in range(len(rows)):
+        factor = rows[i, k]
+        for j in range(size):
+            rows[i, j] -= factor * pivot_row[j]
+        rows[i, k] = -factor * pivot_row[k]
+
+
+@jit
 def invert(matrix: Matrix, size: int) -> None:
     """Invert a positive definite matrix in place, by Gauss-Jordan steps."""
     for k in range(size):
@@ -37,35 +49,30 @@ def invert(matrix: Matrix, size: int) -> None:
         matrix[k, k] = 1.0
         for j in range(size):
             matrix[k, j] *= pivot
-        for i in range(size):
-            if i != k:
-                factor = matrix[i, k]
-                matrix[i, k] = 0.0
-                for j in range(size):
-                    matrix[i, j] -= factor * matrix[k, j]
+        # Loops over rows that cannot include the pivot's are vectorised.
+        eliminate(matrix[:k], matrix[k], k, size)
+        eliminate(matrix[k + 1 : size], matrix[k], k, size)
 
 
 @jit
 def multiply(symmetric: Matrix, vector: Vector, product: Vector) -> None:
     """Add up the matrix's rows, which unlike dot products can be done several terms at a time."""
     size = len(symmetric)
-    for k in range(size):
+    for k in packs(size):
         product[k] = 0.0
     for j in range(size):
-        row = symmetric[j]
         factor = vector[j]
-        for k in range(size):
-            product[k] += factor * row[k]
+        for k in packs(size):
+            product[k] += factor * symmetric[j, k]
 
 
 @jit
-def add_size(scale: Scale, j: int, size: float, least: float) -> None:
+def add_size(scale: Scale, j: Pack | int, size: Lanes, least: Lanes) -> None:
     """Set a signal that is a running mean of sizes. One row can raise it only so far."""
     last = scale.last[j]
     scale.floor[j] = least / math.sqrt(scale.rows)
     bound = RISE_BOUND * max(last, scale.center[j], scale.floor[j])
-    if scale.count[j] > scale.rows and size > bound:
-        size = bound
+    size = where(scale.count[j] > scale.rows, min(size, bound), size)
     scale.signal[j] = last + (size - last) * gain(scale.count[j] + 1, scale.rows)
 
 
@@ -77,7 +84,7 @@ class RelationViews(Part):
 
     BY_FEATURE = {
         **dict.fromkeys(("standard", "misfit", "linear_error", "curve_error"), 0),
-        **dict.fromkeys(("linear_misfit", "n_curved"), 0),
+        **dict.fromkeys(("linear_misfit", "n_curved", "diagonal"), 0),
         "partner": -1,
     }
     BY_COLUMN = dict.fromkeys(("pending", "pending_misfit"), 0)
@@ -86,8 +93,9 @@ class RelationViews(Part):
 
     scale: Scale
     joint: Scale
-    covariance: Matrix  # of the standardised residuals; empty with too few or too many channels
-    precision: Matrix
+    covariance: Matrix  # of the standardised residuals, up to the diagonal
+    precision: Matrix  # both are empty with too few or too many channels
+    diagonal: Vector  # of the precision; 0 until that is known
     count: int
     refit_in: int
 
@@ -119,63 +127,65 @@ class RelationViews(Part):
             self.partner[:] = -1
         self.curves.make_room(1 if 1 < n_features <= MOST_CURVED else 0)
         size = n_features if 1 < n_features <= MOST_RELATED else 0
-        covariance = zeros(size, size)
+        covariance = zeros(size, padded(size, PACK))
         if size and len(self.covariance):
             covariance[: len(kept), : len(kept)] = self.covariance[np.ix_(kept, kept)]
         self.covariance = covariance
-        self.precision = zeros(size, size)
+        self.precision = zeros(*covariance.shape)
+        self.diagonal[:] = 0.0
+        self.scale.signal[:] = math.nan
         self.refit_in = 0
 
     @jit
     def observe(self, baseline: Baseline, tempered: Vector) -> None:
         size = len(self.precision)
         standard = self.standard
-        for j in range(size):
+        for j in packs(size):
             value = tempered[j] / baseline.spread[j]
-            standard[j] = clip(value, -MISFIT_BOUND, MISFIT_BOUND) if value == value else 0.0
+            standard[j] = where(value == value, clip(value, -MISFIT_BOUND, MISFIT_BOUND), 0.0)
         totals = self.linear_misfit
         multiply(self.precision, standard, totals)
-        energy = n_measured = 0.0
-        for j in range(size):
-            precision = self.precision[j]
-            total = totals[j]
-            is_measured = tempered[j] == tempered[j] and precision[j] > 0
+        energies = across(0.0)
+        n_measured = 0
+        for j in packs(size):
+            energies += totals[j] * standard[j]
             spread = baseline.spread[j]
-            self.linear_misfit[j] = total / precision[j] * spread if is_measured else math.nan
-            self.misfit[j] = misfit = self.best_misfit(baseline, j)
-            energy += total * standard[j]
-            n_measured += is_measured
-            least = 0.0 if self.is_curved(j) else RELATION_FLOOR * spread
-            add_size(self.scale, j, abs(misfit), max(least, baseline.least_spread[j]))
-        for j in range(size, self.n_features):
-            self.scale.signal[j] = math.nan
-        distance = math.sqrt(max(energy, 0.0) / n_measured) if n_measured > 1 else math.nan
+            measured = j[(tempered[j] == tempered[j]) & (self.diagonal[j] > 0)]
+            n_measured += len(measured)
+            misfit = where(measured.mask, totals[j] / self.diagonal[j] * spread, math.nan)
+            self.misfit[j] = self.linear_misfit[j] = misfit
+            is_curved = self.is_curved(j)
+            for i in j[is_curved]:
+                self.misfit[i] = self.curve_misfit(baseline, i)
+            least = max(where(is_curved, 0.0, RELATION_FLOOR * spread), baseline.least_spread[j])
+            add_size(self.scale, j, abs(self.misfit[j]), least)
+        energy = max(lane_sum(energies), 0.0)
+        distance = math.sqrt(energy / n_measured) if n_measured > 1 else math.nan
         add_size(self.joint, 0, distance, LEAST_JOINT_SPREAD / math.sqrt(max(n_measured, 1.0)))
         self.scale.rate()
         self.joint.rate()
 
     @jit
-    def is_curved(self, j: int) -> bool:
-        return self.partner[j] >= 0 and self.curve_error[j] < CURVE_ADVANTAGE * self.linear_error[j]
+    def is_curved(self, j: Pack) -> Mask:
+        is_better = self.curve_error[j] < CURVE_ADVANTAGE * self.linear_error[j]
+        return (self.partner[j] >= 0) & is_better
 
     @jit
-    def best_misfit(self, baseline: Baseline, j: int) -> float:
-        if not self.is_curved(j):
-            return self.linear_misfit[j]
+    def curve_misfit(self, baseline: Baseline, j: int) -> float:
         output, error = self.curves.forecast(j, 0, baseline.value[int(self.partner[j])], SETTLED)
         misfit = (baseline.value[j] - output) / max(error / max(self.curve_error[j], TINY), 1.0)
         bound = MISFIT_BOUND * baseline.spread[j]
-        return clip(misfit, -bound, bound) if misfit == misfit else math.nan
+        return clip(misfit, -bound, bound)
 
     @jit
     def keep(self, row: int) -> None:
         self.joint.keep(row)
-        for j in range(len(self.precision)):
+        for j in packs(len(self.precision)):
             self.pending[row % PENDING, j] = self.standard[j]
             self.pending_misfit[row % PENDING, j] = self.linear_misfit[j]
 
     @entry
-    def learn(self, row: int, values: Vector) -> None:
+    def learn(self, row: int, history: History) -> None:
         """Take in an earlier row that has proved normal in every channel."""
         size = len(self.precision)
         if size == 0:
@@ -186,10 +196,12 @@ class RelationViews(Part):
         for j in range(size):
             covariance = self.covariance[j]
             own = standard[j]
-            for k in range(size):
+            for k in packs(j + 1):
                 covariance[k] += weight * (own * standard[k] + 1e-30 - covariance[k])
             if self.partner[j] >= 0:
-                self.learn_curve(j, values[int(self.partner[j])], values[j], row)
+                slot = history.slot(row)
+                x = history.values[int(self.partner[j]), slot]
+                self.learn_curve(j, x, history.values[j, slot], row)
         self.refit_in -= 1
         if self.refit_in <= 0:
             self.refit()
@@ -215,13 +227,15 @@ class RelationViews(Part):
         rows = min(self.count, 2 * SPREAD_ROWS)
         self.refit_in = 16 + int(rows / REFITS)
         for j in range(size):
-            for k in range(size):
-                self.precision[j, k] = covariance[j, k]
+            for k in range(j):
+                self.precision[j, k] = self.precision[k, j] = covariance[j, k]
             # A channel that has hardly moved is given the variance that its spread stands for.
             self.precision[j, j] = max(covariance[j, j], 0.5) + RIDGE + size / rows
             if size <= MOST_CURVED and self.count >= PARTNER_ROWS:
                 self.choose_partner(j)
         invert(self.precision, size)
+        for j in range(size):
+            self.diagonal[j] = self.precision[j, j]
 
     @jit
     def choose_partner(self, j: int) -> None:
@@ -229,7 +243,8 @@ class RelationViews(Part):
         best = -1
         highest = PARTNER_CORRELATION
         for k in range(len(covariance)):
-            correlation = abs(covariance[j, k]) / math.sqrt(covariance[j, j] * covariance[k, k])
+            joint = covariance[max(j, k), min(j, k)]
+            correlation = abs(joint) / math.sqrt(covariance[j, j] * covariance[k, k])
             correlation += 0.2 * (k == self.partner[j])  # a change of partner loses the curve
             if k != j and correlation > highest and covariance[k, k] > 1e-6 < covariance[j, j]:
                 best = k
@@ -245,7 +260,7 @@ class RelationViews(Part):
             self.curves.clear(j, 0)
 
     @jit
-    def share(self, baseline: Baseline, j: int) -> float:
+    def share(self, baseline: Baseline, j: Pack) -> Lanes:
         """Return a channel's part, in any unit, of the current row's joint misfit."""
         misfit = self.linear_misfit[j] / baseline.spread[j]
-        return misfit * misfit * self.precision[j, j] if misfit == misfit else 0.0
+        return max(0.0, misfit * misfit * self.diagonal[j])

@@ -10,6 +10,7 @@ from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import clip
 from onlinesvdd._core.channels.tuning import ROW_FLOOR, VIEWS
 from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.packs import packs
 from onlinesvdd._core.compiler.struct import Vector, struct
 from onlinesvdd._core.sliding.model import Model
 from onlinesvdd._core.sliding.window import Window
@@ -48,25 +49,33 @@ class RowView(Part):
     @entry
     def write_row(self, window: Window, baseline: Baseline, doubt: Vector) -> bool:
         """Give the detector its row. Return whether it has seen enough of each channel's level."""
+        levels = baseline.levels
         knows_levels = True
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             residual = baseline.residual[j]
             spread = baseline.spread[j]
             usual = clip(residual, -USUAL_SPREADS * spread, USUAL_SPREADS * spread)
             self.tempered[j] = usual + (residual - usual) / max(doubt[j] - SLIGHT_DOUBT, 1.0)
-            value = baseline.adjusted[j]
-            if residual != residual:
-                knows_levels &= value != value
-            else:
-                value += self.tempered[j] - residual
-                share = baseline.levels.shares[j, baseline.level[j]]
-                n_levels = baseline.levels.n_used[j]
-                knows_levels &= n_levels == 1 or share * n_levels**2 > LEAST_SHARE
-                # The detector scales by the spread in its window, which a quiet spell or a
-                # coarse step can make far finer than the channel's own.
-                if window.is_flat[j]:
-                    value = window.mean[j]
-                elif 0 < window.spread[j] < spread / 2:
-                    value -= self.tempered[j] * (1 - 2 * window.spread[j] / spread)
-            window.row[j] = value
+            has_level = residual == residual
+            knows_levels &= len(j[~has_level & (baseline.adjusted[j] == baseline.adjusted[j])]) == 0
+            for i in j[has_level & (levels.n_used[j] > 1)]:
+                share = levels.shares[int(baseline.level[i]), i]
+                knows_levels &= share * levels.n_used[i] ** 2 > LEAST_SHARE
+        for j in range(self.n_features):
+            window.row[j] = self.shown_value(window, baseline, j)
         return knows_levels
+
+    @jit
+    def shown_value(self, window: Window, baseline: Baseline, j: int) -> float:
+        """The detector scales by the spread in its window, which a quiet spell or a coarse step
+        can make far finer than the channel's own.
+        """
+        tempered = self.tempered[j]
+        if tempered != tempered:
+            return baseline.adjusted[j]
+        if window.is_flat[j]:
+            return window.mean[j]
+        value = baseline.adjusted[j] + (tempered - baseline.residual[j])
+        if 0 < window.spread[j] < baseline.spread[j] / 2:
+            value -= tempered * (1 - 2 * window.spread[j] / baseline.spread[j])
+        return value

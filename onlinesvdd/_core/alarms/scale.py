@@ -18,7 +18,9 @@ from onlinesvdd._core.channels.tuning import (
     View,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
+from onlinesvdd._core.compiler.packs import Pack, packs
+from onlinesvdd._core.compiler.simd import Lanes, Mask, where
+from onlinesvdd._core.compiler.struct import Flags, Matrix, Vector, struct, zeros
 
 PENDING = 64  # rows whose signals are kept until they are learned
 LEAST_VALUES = 30  # with fewer, a signal is not rated
@@ -50,6 +52,11 @@ _SETTINGS = (
 _BY_SIDE = ("units", "side_counts", "rising_peak", "peak_age", "fitted_peak", "factors", "boosts")
 
 
+@jit
+def of_side(by_side: Matrix, j: Pack, is_high: Mask) -> Lanes:
+    return where(is_high, by_side[HIGH, j], by_side[LOW, j])
+
+
 @struct
 class Scale(Part):
     """A signal's *urgency* is its distance from its centre, in standard deviations on that side.
@@ -60,12 +67,10 @@ class Scale(Part):
 
     BY_FEATURE = {
         "signal": math.nan,
-        **dict.fromkeys(
-            ("floor", "urgency", "surprise", "last", "count", "center", "peaks", *_BY_SIDE), 0
-        ),
+        **dict.fromkeys(("floor", "urgency", "surprise", "last", "count", "center", "peaks"), 0),
         **dict.fromkeys(("crossings", "side", "slowness", "widening", "doubt", "review_count"), 0),
     }
-    BY_COLUMN = {"pending": math.nan}
+    BY_COLUMN = dict.fromkeys(_BY_SIDE, 0) | {"pending": math.nan}
     TRANSIENT = ("signal", "floor", "urgency", "surprise", *_SETTINGS)
 
     weight: float  # these five are the view's, and `View` describes them
@@ -96,12 +101,12 @@ class Scale(Part):
 
     units: Matrix  # these are by side; this one is the standard deviation
     side_counts: Matrix
-    peaks: Matrix  # the highest few, fading
     rising_peak: Matrix
     peak_age: Matrix  # the count at which that last rose
     fitted_peak: Matrix  # from fitted history, which does not fade
     boosts: Matrix  # from an urgency to its part in the score
     factors: Matrix  # from a distance to its urgency; 0 while too little is known
+    peaks: Matrix  # by feature: the highest few of each side, fading
 
     def __init__(self, view: View, *, is_centered: bool, is_two_sided: bool) -> None:
         super().__init__()
@@ -111,65 +116,76 @@ class Scale(Part):
         self.is_centered = is_centered
         self.is_two_sided = is_two_sided
         for name in _BY_SIDE:
-            setattr(self, name, zeros(0, 2))
+            setattr(self, name, zeros(2, 0))
         self.peaks = zeros(0, 2 * N_PEAKS)
         self.pending = zeros(PENDING, 0)
 
     @jit
     def rate(self) -> None:
         """Set `urgency` and `surprise` from `signal` and `floor`."""
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             gap = self.signal[j] - self.center[j]
-            side = int(gap > 0 or not self.is_two_sided)
-            factor = min(self.factors[j, side], self.weight / self.floor[j])
-            value = clip(gap * factor, -MOST_URGENCY, MOST_URGENCY) if gap == gap else 0.0
-            self.urgency[j] = value if self.is_two_sided else max(value, 0.0)
-            value *= self.boosts[j, side]
-            if not self.is_two_sided and value != 0:
+            is_high = (gap > 0) | (not self.is_two_sided)
+            factor = min(of_side(self.factors, j, is_high), self.weight / self.floor[j])
+            value = where(gap == gap, clip(gap * factor, -MOST_URGENCY, MOST_URGENCY), 0.0)
+            surprise = value * of_side(self.boosts, j, is_high)
+            if not self.is_two_sided:
+                value = max(value, 0.0)
                 # A smooth positive part, which keeps the order of ordinary rows.
-                value = (value + math.sqrt(value * value + self.emphasis**2)) / 2
-            self.surprise[j] = abs(value)
+                smooth = (surprise + math.sqrt(surprise * surprise + self.emphasis**2)) / 2
+                surprise = where(surprise != 0, smooth, 0.0)
+            self.urgency[j] = value
+            self.surprise[j] = abs(surprise)
 
     @jit
     def keep(self, row: int) -> None:
-        pending = self.pending[row % PENDING]
-        for j in range(self.n_features):
-            pending[j] = value = self.signal[j]
-            self.last[j] = self.last[j] if value != value else value if abs(value) > TINY else 0.0
+        for j in packs(self.n_features):
+            self.pending[row % PENDING, j] = value = self.signal[j]
+            self.last[j[value == value]] = where(abs(value) > TINY, value, 0.0)
 
     @jit
-    def learn(self, row: int, is_normal: Vector, is_history: bool) -> None:
+    def learn(self, row: int, is_normal: Flags, is_history: bool) -> None:
         """Take in an earlier row's signals. An abnormal one counts only towards the peaks."""
-        pending = self.pending[row % PENDING]
-        for j in range(self.n_features):
-            gap = pending[j] - self.center[j]
-            if gap != gap:
+        for j in packs(self.n_features):
+            gap = self.pending[row % PENDING, j] - self.center[j]
+            if len(j[gap == gap]) == 0:
                 continue
-            side = int(gap > 0)
-            size = abs(gap)
-            count = self.count[j]
-            peak = size if is_normal[j] else self.habit * size
-            if peak > self.rising_peak[j, side] and count > LEAST_VALUES / 2:
-                self.rising_peak[j, side] = peak
-                self.peak_age[j, side] = count
-            if not is_normal[j]:
-                continue
-            self.count[j] = count = count + 1
-            if count > 3:
-                unit = max(self.units[j, side], SKEW * self.units[j, 1 - side], self.floor[j])
-                size = min(size, UNIT_CLIP * unit)
-            # Later values weigh more, since the first ones met a poor fit.
-            if self.is_centered:
-                self.center[j] += math.copysign(size, gap) * gain(count / 2 + 0.5, MEMORY_ROWS)
-                if count == 1:
-                    continue
-            self.side_counts[j, side] += 1
-            weight = gain(self.side_counts[j, side] / 2 + 0.5, MEMORY_ROWS / 2)
-            self.units[j, side] += weight * (SD_PER_DEVIATION * size + TINY - self.units[j, side])
-            self.crossings[j] += side != self.side[j]
-            self.side[j] = side
-            if count >= max(self.review_count[j], FIRST_WAIT):
-                self.review(j, is_history)
+            self.follow_peaks(j, where(is_normal[j], gap, self.habit * gap))
+            learned = self.follow_spread(j[is_normal[j] & (gap == gap)], gap)
+            for i in learned[self.count[j] >= max(self.review_count[j], FIRST_WAIT)]:
+                self.review(i, is_history)
+
+    @jit
+    def follow_peaks(self, j: Pack, gap: Lanes) -> None:
+        count = self.count[j]
+        for side in range(2):
+            peak = gap if side == HIGH else -gap
+            risen = j[(peak > self.rising_peak[side, j]) & (count > LEAST_VALUES / 2)]
+            self.rising_peak[side, risen] = peak
+            self.peak_age[side, risen] = count
+
+    @jit
+    def follow_spread(self, j: Pack, gap: Lanes) -> Pack:
+        """Move the centre and a side's spread. Return the signals whose spread has learned."""
+        self.count[j] = count = self.count[j] + 1
+        is_high = gap > 0
+        unit = of_side(self.units, j, is_high)
+        widest = max(unit, SKEW * of_side(self.units, j, ~is_high), self.floor[j])
+        size = min(abs(gap), where(count > 3, UNIT_CLIP * widest, math.inf))
+        # Later values weigh more, since the first ones met a poor fit.
+        if self.is_centered:
+            self.center[j] += where(is_high, size, -size) * gain(count / 2 + 0.5, MEMORY_ROWS)
+        learned = j[(count > 1) | (not self.is_centered)]
+        side_count = of_side(self.side_counts, j, is_high) + 1
+        weight = gain(side_count / 2 + 0.5, MEMORY_ROWS / 2)
+        unit += weight * (SD_PER_DEVIATION * size + TINY - unit)
+        for side in range(2):
+            on_side = learned[is_high if side == HIGH else ~is_high]
+            self.side_counts[side, on_side] = side_count
+            self.units[side, on_side] = unit
+        self.crossings[learned] += is_high != self.side[j]
+        self.side[learned] = is_high
+        return learned
 
     @entry
     def review(self, j: int, is_history: bool) -> None:
@@ -179,24 +195,24 @@ class Scale(Part):
         self.review_doubt(j)
         whiteness = max(1 - (self.slowness[j] - 1) / DEPENDENT, 0.0) if self.rows == 1 else 0.0
         for side in range(2):
-            unit = max(self.units[j, side], SKEW * self.units[j, 1 - side], TINY)
+            unit = max(self.units[side, j], SKEW * self.units[1 - side, j], TINY)
             # Only normal rows age a peak, so a fault does not grow used to itself while it lasts.
-            if count - self.peak_age[j, side] > PEAK_GAP:
+            if count - self.peak_age[side, j] > PEAK_GAP:
                 self.add_peak(j, side, max(unit, self.floor[j]), is_history)
             first = side * N_PEAKS + int(PEAK_RANK) - 1
             peak = math.sqrt(self.peaks[j, first]) * math.sqrt(self.peaks[j, first + 1])
             if is_history:
-                self.fitted_peak[j, side] = peak
-            peak = max(peak, self.fitted_peak[j, side])
+                self.fitted_peak[side, j] = peak
+            peak = max(peak, self.fitted_peak[side, j])
             tail = whiteness * max(peak - GAUSSIAN_PEAK * unit, 0.0)
             reach = self.margin * peak + TAIL_MARGIN * tail + self.floor[j]
             unit *= self.doubt[j]
             factor = min(self.weight / unit, SERIOUS / (reach + TINY))
-            self.factors[j, side] = factor if count >= LEAST_VALUES else 0.0
+            self.factors[side, j] = factor if count >= LEAST_VALUES else 0.0
             # The score takes half of the limit that habit sets, in logarithms, and no widening.
             limited = self.weight / max(unit, self.floor[j]) / max(factor, TINY)
             boost = math.sqrt(clip(limited, 1.0, 1e3)) * self.widening[j]
-            self.boosts[j, side] = boost * self.emphasis / self.weight
+            self.boosts[side, j] = boost * self.emphasis / self.weight
         self.crossings[j] *= 1 - wait / MEMORY_ROWS
 
     @jit
@@ -206,18 +222,19 @@ class Scale(Part):
         """
         crossings = self.crossings[j]
         expected = self.white_rate * MEMORY_ROWS * -math.expm1(-self.count[j] / MEMORY_ROWS)
-        share = self.side_counts[j, HIGH] / self.count[j]
+        share = self.side_counts[HIGH, j] / self.count[j]
         expected *= 4 * share * (1 - share) if self.rows == 1 else 1.0  # if it keeps to one side
         slowness = clip(expected / (crossings + 2 + math.sqrt(crossings)), 1.0, MOST_SLOWNESS)
-        self.slowness[j] = slowness
-        self.widening[j] = slowness**SLOW_POWER
+        if slowness != self.slowness[j]:  # It mostly stays at a limit, and a power is slow.
+            self.slowness[j] = slowness
+            self.widening[j] = slowness**SLOW_POWER
         self.doubt[j] = (1 + DOUBT / (1 + crossings)) * self.widening[j]
 
     @jit
     def add_peak(self, j: int, side: int, unit: float, is_history: bool) -> None:
-        size = min(self.rising_peak[j, side], MOST_PEAK * unit)
-        self.rising_peak[j, side] = 0.0
-        self.peak_age[j, side] = self.count[j]
+        size = min(self.rising_peak[side, j], MOST_PEAK * unit)
+        self.rising_peak[side, j] = 0.0
+        self.peak_age[side, j] = self.count[j]
         for k in range(side * N_PEAKS, (side + 1) * N_PEAKS):
             peak = self.peaks[j, k]
             if not is_history or self.youth < math.inf:
@@ -239,6 +256,6 @@ class Scale(Part):
         for k in range(PENDING):
             self.pending[k, j] = math.nan
         for side in range(2):
-            self.units[j, side] = self.side_counts[j, side] = self.factors[j, side] = 0.0
-            self.rising_peak[j, side] = self.peak_age[j, side] = 0.0
-            self.fitted_peak[j, side] = 0.0
+            self.units[side, j] = self.side_counts[side, j] = self.factors[side, j] = 0.0
+            self.rising_peak[side, j] = self.peak_age[side, j] = 0.0
+            self.fitted_peak[side, j] = 0.0

@@ -7,7 +7,7 @@ import numpy as np
 
 from onlinesvdd._core.alarms.history import IS_NORMAL, History
 from onlinesvdd._core.alarms.scale import Scale
-from onlinesvdd._core.balls.ball import UNDERFLOW, Ball
+from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import clip
 from onlinesvdd._core.channels.tuning import (
@@ -20,8 +20,9 @@ from onlinesvdd._core.channels.tuning import (
     VIEWS,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.simd import LANES, lane_max, load, maximum, splat, where
-from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, struct
+from onlinesvdd._core.compiler.packs import across, packs
+from onlinesvdd._core.compiler.simd import lane_sum
+from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, struct, zeros
 from onlinesvdd._core.sliding.window import NONE, Window
 from onlinesvdd._core.solver.kernels import Kernel
 
@@ -70,10 +71,11 @@ class ShapeView(Part):
     BY_FEATURE = dict.fromkeys(
         ("period", "length", "size", "zoom", "low", "high", "tag", "n_learned"), 0
     )
-    TRANSIENT = ("ball",)
+    TRANSIENT = ("ball", "waveforms")
 
     scale: Scale
     ball: Ball  # made when the first channel is taken on
+    waveforms: Matrix  # the ball's points again, one a row, so that one channel's are quick to read
     channels: Indices  # those that have a cycle
     period: Vector
     length: Indices  # of a waveform, in rows; 0 for a channel with no cycle
@@ -114,7 +116,7 @@ class ShapeView(Part):
         if not ranges.any():
             return
         if self.n_tags == 0:
-            self.make_ball(np.empty((TERMS + 1, 0)))
+            self.hold(np.empty((TERMS + 1, 0)))
         unit = _quantile(ranges[ranges > 0], 0.75)
         spreads = np.clip((stretches - stretches[:, :1]) / unit, -1e9, 1e9).std(axis=1)
         self.size[j] = unit * _quantile(spreads[ranges > 0], 0.75) * math.sqrt(BLOCKS)
@@ -136,6 +138,11 @@ class ShapeView(Part):
         sample = np.zeros((SAMPLE, TERMS))
         self.direct.sample(self, history, j, ends.astype(np.int64), sample)
         self.zoom[j] = math.sqrt(SHAPE_GAMMA) / _neighbour_distance(sample)
+
+    def hold(self, points: np.ndarray, dual: np.ndarray | None = None) -> None:
+        self.waveforms = zeros(WINDOW + 1, TERMS)
+        self.waveforms[: points.shape[1]] = points[:TERMS].T
+        self.make_ball(points, dual)
 
     def make_ball(self, points: np.ndarray, dual: np.ndarray | None = None) -> None:
         kernel = Kernel("rbf", 1.0, 1, 0.0)
@@ -160,7 +167,7 @@ class ShapeView(Part):
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         if self.n_tags:
-            self.make_ball(state["waveforms"], state["dual"])
+            self.hold(state["waveforms"], state["dual"])
 
     @entry
     def read_waveform(self, history: History, j: int, row: int, newest: float) -> bool:
@@ -220,19 +227,27 @@ class ShapeView(Part):
         That is the largest term of the ball's kernel sum. The whole sum is also small at a phase
         that passes quickly, such as an edge, however well it is matched.
         """
-        gram = self.ball.qp.gram
-        whole = self.ball.score(math.nan) * self.ball.log_radius
-        largest = splat(UNDERFLOW)
-        for i in range(0, gram.n_support, LANES):
-            terms = where(load(gram.support_weights, i) > 0.0, load(gram.probe_row, i), 0.0)
-            largest = maximum(terms, largest)
-        # Where the terms underflow, their sum is still known, and is close to the largest.
-        return math.sqrt(max(-math.log(lane_max(largest)), whole - math.log(gram.n_support), 1e-9))
+        window = self.ball.window
+        weights = self.ball.qp.weights
+        waveform = window.row
+        least = TAG_DISTANCE**2  # Every other channel's waveforms lie at least this far.
+        for slots in packs(window.extent):
+            is_own = window.points[TERMS, slots] == waveform[TERMS]
+            for slot in slots[is_own & (weights[slots] > 0)]:
+                squares = across(0.0)
+                for terms in packs(TERMS):
+                    gap = self.waveforms[slot, terms] - waveform[terms]
+                    squares += gap * gap
+                least = min(least, lane_sum(squares))
+        return math.sqrt(max(least, 1e-9))
 
     @jit
     def observe(self, history: History, values: Vector, row: int) -> None:
         """Score one channel's waveform, if it is its turn. The others keep their last signal."""
+        if len(self.channels) == 0:
+            return
         pace = self.stride // 3
+        turn = row // pace % len(self.channels) if row % pace == 0 else -1
         for k in range(len(self.channels)):
             j = self.channels[k]
             signal = self.scale.last[j] if self.scale.last[j] > 0 else math.nan
@@ -240,15 +255,14 @@ class ShapeView(Part):
             is_whole = row - self.length[j] >= max(history.oldest(row), self.seam)
             if not (is_known and is_whole) or values[j] != values[j]:
                 signal = math.nan
-            elif row % pace == 0 and row // pace % len(self.channels) == k:
+            elif k == turn:
                 signal = math.nan
                 if self.ball.is_ready() and self.read_waveform(history, j, row, values[j]):
                     signal = self.distance()
             # Each phase has its own usual distance, so none is rated until all have been seen.
             self.scale.floor[j] = LEAST_SPREAD if self.scale.count[j] > 2 * self.period[j] else 1e9
             self.scale.signal[j] = signal
-        if len(self.channels) > 0:
-            self.scale.rate()
+        self.scale.rate()
 
     @entry
     def learn(self, history: History, n_released: int, n_rows: int) -> None:
@@ -269,3 +283,6 @@ class ShapeView(Part):
             ):
                 self.ball.learn_row(1.0, 0.0, 0.0)
                 self.n_learned[j] += 1
+                window = self.ball.window
+                for term in range(TERMS):
+                    self.waveforms[window.newest, term] = window.row[term]

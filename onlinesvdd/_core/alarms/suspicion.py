@@ -6,6 +6,8 @@ from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import clip
 from onlinesvdd._core.channels.tuning import CALM, GUARD_ROWS, SERIOUS, STEEPNESS
 from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.packs import Pack, across, packs
+from onlinesvdd._core.compiler.simd import Lanes, lane_max, where
 from onlinesvdd._core.compiler.struct import Flags, Vector, struct
 
 MOST_RISE = 2.0  # no row counts for more than two, so that a spike is not lasting
@@ -24,9 +26,10 @@ class Suspicion(Part):
     """A CUSUM for each channel. It does not depend on `sensitivity`, so nor does learning."""
 
     BY_FEATURE = {
-        **dict.fromkeys(("cusum", "rows", "is_lasting", "share"), 0),
+        **dict.fromkeys(("cusum", "rows", "is_lasting", "share", "is_normal"), 0),
         **dict.fromkeys(("first", "last"), -math.inf),
     }
+    TRANSIENT = ("is_normal",)
 
     cusum: Vector
     rows: Vector  # the length of the present run of suspicious rows
@@ -34,12 +37,23 @@ class Suspicion(Part):
     first: Vector  # the latest rows that are not to be learned
     last: Vector
     share: Vector  # of recent rows that lay in a lasting run
+    is_normal: Flags  # in the row being learned
 
     @jit
-    def observe(self, j: int, urgency: float, row: int, n_released: int, fade: float) -> None:
-        """Take in a row's urgency, or NaN if the channel did not report."""
+    def observe(self, j: Pack, urgency: Lanes, row: int, n_released: int, fade: float) -> bool:
+        """Take in a row's urgency, or NaN if the channel did not report. Return whether any of
+        these channels is in a lasting run.
+        """
         self.share[j] += fade * (self.is_lasting[j] + 1e-9 - self.share[j])
-        if urgency == urgency and (self.cusum[j] > 0 or urgency > SERIOUS):
+        is_lasting = False
+        for i in j[(self.cusum[j] > 0) | (urgency > SERIOUS)]:
+            self.follow_run(i, urgency[i], row, n_released)
+            is_lasting |= self.is_lasting[i]
+        return is_lasting
+
+    @jit
+    def follow_run(self, j: int, urgency: float, row: int, n_released: int) -> None:
+        if urgency == urgency:
             change = rise(urgency, CALM if self.is_lasting[j] else SERIOUS)
             self.cusum[j] = clip(self.cusum[j] + change, 0.0, GUARD_ROWS)
         if self.cusum[j] == 0:
@@ -58,8 +72,23 @@ class Suspicion(Part):
         self.last[j] = last
 
     @jit
-    def excludes(self, j: int, row: int) -> bool:
-        return self.first[j] <= row <= self.last[j]
+    def recall(self, row: int, is_trusted: bool) -> bool:
+        """Set `is_normal` for an earlier row, and return whether every channel is."""
+        n_normal = 0
+        for j in packs(self.n_features):
+            is_normal = (row < self.first[j]) | (row > self.last[j]) | is_trusted
+            self.is_normal[j] = is_normal
+            n_normal += len(j[is_normal])
+        return n_normal == self.n_features
+
+    @jit
+    def since(self, row: int) -> tuple[float, float]:
+        """Return the longest present run, and the largest share of a channel excluded since."""
+        rows = shares = across(0.0)
+        for j in packs(self.n_features):
+            rows = max(rows, self.rows[j])
+            shares = max(shares, where(self.last[j] >= row, self.share[j], 0.0))
+        return lane_max(rows), lane_max(shares)
 
     @jit
     def clear(self) -> None:

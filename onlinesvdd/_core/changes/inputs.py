@@ -10,6 +10,7 @@ from onlinesvdd._core.channels.clock import DAY, Clock
 from onlinesvdd._core.channels.gauges import Gauges
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.packs import packs
 from onlinesvdd._core.compiler.struct import Flags, Indices, Matrix, Vector, call_python, struct
 
 # A set point that was raised a few times looks like a slow counter, and its steps are changes.
@@ -25,10 +26,13 @@ class Inputs(Part):
     """No level is taken out, because one that follows the data would hide the changes."""
 
     BY_FEATURE = {
-        **dict.fromkeys(("recent", "values"), math.nan),
+        **dict.fromkeys(("recent", "readings", "values"), math.nan),
         **dict.fromkeys(("form", "has_switched", "suspect_rows"), 0),
     }
-    TRANSIENT = ("baseline", "ring_size", "values", "has_switched", "suspect_rows", "no_context")
+    TRANSIENT = (
+        *("baseline", "ring_size", "readings", "values"),
+        *("has_switched", "suspect_rows", "no_context"),
+    )
 
     clock: Clock
     gauges: Gauges
@@ -40,7 +44,8 @@ class Inputs(Part):
     n_rows: int
     recent: Matrix  # a ring of values with their cycles left in, to describe a change
 
-    values: Vector  # these two are for the current row
+    readings: Vector  # these three are for the current row
+    values: Vector
     has_switched: Flags  # the feature's form has changed, so its past is of no more use
     suspect_rows: Vector  # these two are arguments for the baseline
     no_context: Vector
@@ -88,7 +93,9 @@ class Inputs(Part):
         baseline = self.baseline
         clock.read(time)
         pace = clock.step / clock.interval if clock.step > 0 < clock.interval else 1.0
-        gauges.read(row, math.nan if clock.is_in_doubt else pace)
+        for j in range(self.n_features):
+            self.readings[j] = row[j]
+        gauges.read(self.readings, math.nan if clock.is_in_doubt else pace)
         for j in range(self.n_features):
             self.suspect_rows[j] = n_warned
             self.values[j] = value = gauges.value[j]
@@ -97,11 +104,12 @@ class Inputs(Part):
             form = COUNTS * counts + IS_CYCLIC * is_cyclic
             self.has_switched[j] = form != self.form[j]
             self.form[j] = form
-            if gauges.keep(j, row[j], True) and self.has_baseline:
+            self.recent[j, slot] = row[j] = value if counts else row[j]
+        for pack in packs(self.n_features):
+            for j in pack[gauges.keep(pack, self.readings[pack], True) & self.has_baseline]:
                 self.values[j] = math.nan
                 baseline.restart_cycles(j, False)
                 baseline.levels.forget(j)
-            self.recent[j, slot] = row[j] = value if counts else row[j]
         if has_hours:
             self.remove_cycles(row, clock.now + offset)
         clock.keep(time)
@@ -118,11 +126,12 @@ class Inputs(Part):
         for j in range(self.n_features):
             if self.is_cyclic(j):
                 row[j] = baseline.adjusted[j]
-            # The cycles need the levels only for their spread.
-            if baseline.has_switched(j):
+        # The cycles need the levels only for their spread.
+        for pack in packs(self.n_features):
+            has_switched = baseline.has_switched(pack)
+            for j in pack[has_switched]:
                 baseline.levels.forget(j)
-            else:
-                baseline.learn(j, self.values[j], baseline.adjusted[j], self.no_context, False)
+            baseline.learn_level(pack[~has_switched], baseline.adjusted[pack], False)
 
     @jit
     def is_cyclic(self, j: int) -> bool:

@@ -16,7 +16,9 @@ from onlinesvdd._core.channels.tuning import (
     YOUNG_CYCLE,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.struct import Flags, Indices, Vector, struct
+from onlinesvdd._core.compiler.packs import Pack, packs
+from onlinesvdd._core.compiler.simd import Lanes, Mask, where
+from onlinesvdd._core.compiler.struct import Flags, Vector, struct
 
 QUIET_WIDTH = 1.05 * math.sqrt(SPREAD_PRIOR / (1 + SPREAD_PRIOR))  # hardly more than no spread
 NARROWEST = 0.3  # a level counts as at least this share as wide as its channel's widest
@@ -60,7 +62,7 @@ class Baseline(Part):
     width: Vector  # a residual of 1 is this much in the value
     roughness: Vector  # how large steps of `net` are now, relative to their usual size
     quiet: Vector  # below 1 in a part of the cycle where the channel hardly moves
-    level: Indices
+    level: Vector  # the nearest, or -1
     is_plain: Flags  # it is measured, and has one level
 
     def __init__(self, n_conditions: int) -> None:
@@ -85,21 +87,21 @@ class Baseline(Part):
         position, span = self.long.position(row, local_time, interval)
         self.long.locate(position, span)
         has_context = self.conditions.n_inputs > 0
-        for j in range(self.n_features):
-            self.value[j] = value = values[j]
+        for j in packs(self.n_features):
+            self.value[j] = self.net[j] = value = values[j]
             self.least_spread[j] = STEP_SPREAD * resolution[j]
             self.least_step[j] = max(self.least_spread[j], self.aftermath[j])
             self.width[j] = self.roughness[j] = self.quiet[j] = 1.0
-            if has_context and value == value:
-                value = self.remove_context(j, value, context)
-            self.net[j] = value
-            self.sure_net[j] = value / max(self.width[j], 1.0)
-            if self.short.is_active[j]:
-                value = self.remove_cycle(self.short, j, value)
-            self.between[j] = value
-            if self.long.is_active[j]:
-                value = self.remove_cycle(self.long, j, value)
-            self.remove_level(j, value)
+            for i in j[(value == value) & has_context]:
+                self.net[i] = self.remove_context(i, values[i], context)
+            self.sure_net[j] = self.net[j] / max(self.width[j], 1.0)
+            self.between[j] = self.net[j]
+            for i in j[self.short.is_active[j]]:
+                self.between[i] = self.remove_cycle(self.short, i, self.net[i])
+            self.adjusted[j] = self.between[j]
+            for i in j[self.long.is_active[j]]:
+                self.adjusted[i] = self.remove_cycle(self.long, i, self.between[i])
+            self.remove_level(j, self.adjusted[j])
 
     @jit
     def remove_context(self, j: int, value: float, context: Vector) -> float:
@@ -127,35 +129,33 @@ class Baseline(Part):
         return season.anchor[j] + (value - forecast)
 
     @jit
-    def remove_level(self, j: int, value: float) -> None:
+    def remove_level(self, j: Pack, value: Lanes) -> None:
         levels = self.levels
-        self.level[j] = k = levels.nearest(j, value)
-        spread = levels.widest(j) if k >= 0 else self.usual_spread[j]
-        usual = max(levels.spreads[j, k], NARROWEST * spread) if k >= 0 else spread
-        self.band[j] = max(usual, self.least_spread[j]) * self.width[j]
-        self.least_spread[j] = max(self.least_spread[j], self.aftermath[j])
-        self.spread[j] = spread = max(spread, self.least_spread[j])
-        residual = math.nan
-        if k >= 0:
-            own = max(levels.spreads[j, k], self.least_spread[j], NARROWEST * spread) / spread
-            evened = (value - levels.means[j, k]) / self.width[j]
-            value = value if self.width[j] == 1 else levels.means[j, k] + evened
-            residual = evened / own
-            self.width[j] *= own
-            # Steps at a quiet level, such as off, say nothing beside those at a noisy one.
-            self.roughness[j] *= own if own > NARROWEST * 1.01 else math.nan
-        self.is_plain[j] = levels.n_used[j] == 1 and self.net[j] == self.net[j]
-        self.adjusted[j] = value
-        self.residual[j] = residual
-        self.expected[j] = self.value[j] - residual * self.width[j]
+        self.level[j], mean, own_spread = levels.nearest(j, value)
+        has_level = self.level[j] >= 0
+        width = self.width[j]
+        spread = where(has_level, levels.widest(j), self.usual_spread[j])
+        usual = where(has_level, max(own_spread, NARROWEST * spread), spread)
+        self.band[j] = max(usual, self.least_spread[j]) * width
+        self.least_spread[j] = least = max(self.least_spread[j], self.aftermath[j])
+        self.spread[j] = spread = max(spread, least)
+        own = where(has_level, max(own_spread, least, NARROWEST * spread) / spread, 1.0)
+        evened = (value - mean) / width
+        self.adjusted[j] = where(has_level & (width != 1), mean + evened, value)
+        self.residual[j] = evened / own
+        self.width[j] = width * own
+        # Steps at a quiet level, such as off, say nothing beside those at a noisy one.
+        self.roughness[j] *= where(own > NARROWEST * 1.01, own, math.nan)
+        self.is_plain[j] = (levels.n_used[j] == 1) & (self.net[j] == self.net[j])
+        self.expected[j] = self.value[j] - self.residual[j] * self.width[j]
 
     @entry
     def record(self, row: int, local_time: float, interval: float, suspect_rows: Vector) -> None:
         """Learn what needs no delay: the lags, the aftermath, and cycles, which outvote a fault."""
-        for j in range(self.n_features):
-            self.usual_spread[j] = self.spread[j] if self.level[j] >= 0 else self.usual_spread[j]
-            if self.conditions.n_inputs > 0 and self.value[j] == self.value[j]:
-                self.conditions.lags.keep(j, self.value[j], suspect_rows[j])
+        for j in packs(self.n_features):
+            self.usual_spread[j[self.level[j] >= 0]] = self.spread[j]
+            for i in j[(self.value[j] == self.value[j]) & (self.conditions.n_inputs > 0)]:
+                self.conditions.lags.keep(i, self.value[i], suspect_rows[i])
             self.follow_aftermath(j, suspect_rows[j] > 0)
         position, span = self.short.position(row, local_time, interval)
         if position == position:
@@ -165,32 +165,28 @@ class Baseline(Part):
             self.long.record(position, span, self.between, self.spread, suspect_rows)
 
     @jit
-    def follow_aftermath(self, j: int, is_suspect: bool) -> None:
-        size = TINY
-        if is_suspect and abs(self.residual[j]) > 0:
-            most = MOST_AFTERMATH * self.levels.widest(j)
-            size += min(AFTERMATH * abs(self.residual[j]), most)
+    def follow_aftermath(self, j: Pack, is_suspect: Mask) -> None:
+        size = min(AFTERMATH * abs(self.residual[j]), MOST_AFTERMATH * self.levels.widest(j))
+        size = TINY + where(is_suspect & (size > 0), size, 0.0)
         self.aftermath[j] += (size - self.aftermath[j]) / AFTERMATH_ROWS
 
     @jit
-    def has_switched(self, j: int) -> bool:
+    def has_switched(self, j: Pack) -> Mask:
         """Whether a cycle has come into or gone out of use since this was last asked."""
-        has_switched = self.short.has_switched[j] or self.long.has_switched[j]
+        has_switched = self.short.has_switched[j] | self.long.has_switched[j]
         self.short.has_switched[j] = self.long.has_switched[j] = False
         return has_switched
 
     @jit
-    def is_cyclic(self, j: int) -> bool:
-        return self.short.is_active[j] or self.long.is_active[j]
+    def is_cyclic(self, j: Pack | int) -> Mask:
+        return self.short.is_active[j] | self.long.is_active[j]
 
     @jit
-    def learn(self, j: int, value: float, adjusted: float, context: Vector, may_add: bool) -> None:
+    def learn_level(self, j: Pack, adjusted: Lanes, may_add: bool) -> None:
         """Learn an earlier value that has proved normal. `may_add` lets it found a new level."""
-        if self.conditions.n_inputs > 0 and value == value:
-            self.conditions.learn(j, context, value)
-        if adjusted == adjusted:
-            is_explained = self.conditions.n_inputs > 0 or self.is_cyclic(j)
-            self.levels.learn(j, adjusted, self.least_spread[j], may_add and not is_explained)
+        is_explained = self.is_cyclic(j) | (self.conditions.n_inputs > 0)
+        measured = j[adjusted == adjusted]
+        self.levels.learn(measured, adjusted, self.least_spread[j], may_add & ~is_explained)
 
     @jit
     def restart_cycles(self, j: int, keeps_shape: bool) -> None:

@@ -6,7 +6,9 @@ from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import SD_PER_DEVIATION, gain, huber, median
 from onlinesvdd._core.channels.tuning import LEVEL_GAP, LEVEL_ROWS, SPREAD_ROWS, TRACKING
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, struct, zeros
+from onlinesvdd._core.compiler.packs import Pack, across
+from onlinesvdd._core.compiler.simd import Lanes, Mask, lane_max, where
+from onlinesvdd._core.compiler.struct import Matrix, Vector, struct, zeros
 
 N_LEVELS = 6
 FIRST_VALUES = 16  # a level begins as the median of this many
@@ -17,12 +19,11 @@ SHARE_ROWS = 1000.0
 class Levels(Part):
     """Each level is a Huber mean that follows slow drift. Most channels have one."""
 
-    BY_FEATURE = dict.fromkeys(
-        ("means", "spreads", "counts", "shares", "strays", "n_strays", "lag", "n_used"), 0
-    )
+    BY_FEATURE = dict.fromkeys(("strays", "n_strays", "lag", "n_used"), 0)
+    BY_COLUMN = dict.fromkeys(("means", "spreads", "counts", "shares"), 0)
     TRANSIENT = ("scratch",)
 
-    n_used: Indices  # levels, which fill the first columns
+    n_used: Vector  # levels, which fill the first rows
     means: Matrix
     spreads: Matrix  # as standard deviations
     counts: Matrix
@@ -34,27 +35,34 @@ class Levels(Part):
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("means", "spreads", "counts", "shares"):
-            setattr(self, name, zeros(0, N_LEVELS))
+        for name in self.BY_COLUMN:
+            setattr(self, name, zeros(N_LEVELS, 0))
         self.strays = zeros(0, FIRST_VALUES)
         self.scratch = zeros(FIRST_VALUES)
 
     @jit
-    def nearest(self, j: int, value: float) -> int:
-        """Return the level nearest to `value`, or -1 if the channel has none yet."""
-        best = -1
-        distance = math.inf
-        for k in range(self.n_used[j]):
-            if not abs(value - self.means[j, k]) >= distance:
-                best = k
-                distance = abs(value - self.means[j, k])
-        return best
+    def most_used(self, j: Pack) -> int:
+        return int(lane_max(self.n_used[j]))
 
     @jit
-    def widest(self, j: int) -> float:
-        spread = 0.0
-        for k in range(self.n_used[j]):
-            spread = max(spread, self.spreads[j, k])
+    def nearest(self, j: Pack, value: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+        """Return the level nearest to `value`, its mean and spread; -1, NaN and 0 for none."""
+        level = across(-1.0)
+        mean = across(math.nan)
+        spread = across(0.0)
+        for k in range(self.most_used(j)):
+            is_no_nearer = abs(value - self.means[k, j]) >= abs(value - mean)
+            is_nearer = (k < self.n_used[j]) & ~is_no_nearer
+            level = where(is_nearer, k, level)
+            mean = where(is_nearer, self.means[k, j], mean)
+            spread = where(is_nearer, self.spreads[k, j], spread)
+        return level, mean, spread
+
+    @jit
+    def widest(self, j: Pack) -> Lanes:
+        spread = across(0.0)
+        for k in range(self.most_used(j)):
+            spread = max(spread, where(k < self.n_used[j], self.spreads[k, j], 0.0))
         return spread
 
     @jit
@@ -67,46 +75,50 @@ class Levels(Part):
         """Drop the levels that have had less than a share of the values, and not enough. Return
         whether there were any.
         """
-        before = self.n_used[j]
+        before = int(self.n_used[j])
         total = 0.0
         for k in range(before):
-            total += self.counts[j, k]
-        self.n_used[j] = 0
+            total += self.counts[k, j]
+        n_kept = 0
         for k in range(before):
-            if self.counts[j, k] >= min(share * total, enough):
+            if self.counts[k, j] >= min(share * total, enough):
                 for field in (self.means, self.spreads, self.counts, self.shares):
-                    field[j, self.n_used[j]] = field[j, k]
-                self.n_used[j] += 1
-        return self.n_used[j] < before
+                    field[n_kept, j] = field[k, j]
+                n_kept += 1
+        self.n_used[j] = n_kept
+        return n_kept < before
 
     @jit
-    def learn(self, j: int, value: float, least_spread: float, may_add: bool) -> None:
-        k = self.nearest(j, value)
-        is_stray = True
-        if k >= 0:
-            spread = max(self.spreads[j, k], least_spread)
-            gap = value - self.means[j, k]
-            # A flag's two levels are one step apart, so a step sets no lower limit here.
-            is_stray = may_add and abs(gap) > LEVEL_GAP * self.spreads[j, k]
-            if not is_stray or self.n_strays[j] < 2:
-                self.counts[j, k] += 1
-                gap = huber(gap, spread)
-                self.lag[j] += (gap / spread + 1e-9 - self.lag[j]) / LEVEL_ROWS
-                rows = LEVEL_ROWS / (1 + min((TRACKING * self.lag[j]) ** 2, 5.0))
-                self.means[j, k] += gap * gain(self.counts[j, k], rows)
-                change = SD_PER_DEVIATION * abs(gap) - self.spreads[j, k]
-                if spread > 1e-9 * least_spread and abs(change) > 1e-12 * spread:
-                    self.spreads[j, k] += change * gain(self.counts[j, k] / 2, SPREAD_ROWS)
-            for other in range(self.n_used[j]):
-                self.shares[j, other] += ((other == k) + 1e-9 - self.shares[j, other]) / SHARE_ROWS
-        if not is_stray:
-            self.n_strays[j] = 0.0
-            return
-        self.strays[j, int(self.n_strays[j])] = value
-        self.n_strays[j] += 1
-        if self.n_strays[j] == FIRST_VALUES:
-            self.n_strays[j] = 0.0
-            self.add_level(j, k)
+    def learn(self, j: Pack, value: Lanes, least_spread: Lanes, may_add: Mask) -> None:
+        level, mean, spread = self.nearest(j, value)
+        gap = value - mean
+        # A flag's two levels are one step apart, so a step sets no lower limit here.
+        is_stray = (level < 0) | (may_add & (abs(gap) > LEVEL_GAP * spread))
+        counted = j[~is_stray | (self.n_strays[j] < 2)]
+        for k in range(self.most_used(j)):
+            self.follow_gap(k, counted[level == k], gap, least_spread)
+            used = j[k < self.n_used[j]]
+            self.shares[k, used] += ((level == k) + 1e-9 - self.shares[k, j]) / SHARE_ROWS
+        self.n_strays[j[~is_stray]] = 0.0
+        for i in j[is_stray]:
+            self.strays[i, int(self.n_strays[i])] = value[i]
+            self.n_strays[i] += 1
+            if self.n_strays[i] == FIRST_VALUES:
+                self.n_strays[i] = 0.0
+                self.add_level(i, int(level[i]))
+
+    @jit
+    def follow_gap(self, k: int, j: Pack, gap: Lanes, least_spread: Lanes) -> None:
+        """Move a level and its spread for a value that is `gap` away."""
+        spread = max(self.spreads[k, j], least_spread)
+        gap = huber(gap, spread)
+        self.counts[k, j] = count = self.counts[k, j] + 1
+        self.lag[j] = lag = self.lag[j] + (gap / spread + 1e-9 - self.lag[j]) / LEVEL_ROWS
+        haste = TRACKING * lag
+        self.means[k, j] += gap * gain(count, LEVEL_ROWS / (1 + min(haste * haste, 5.0)))
+        change = SD_PER_DEVIATION * abs(gap) - self.spreads[k, j]
+        matters = (spread > 1e-9 * least_spread) & (abs(change) > 1e-12 * spread)
+        self.spreads[k, j[matters]] += change * gain(count / 2, SPREAD_ROWS)
 
     @jit
     def add_level(self, j: int, nearest: int) -> None:
@@ -117,18 +129,18 @@ class Levels(Part):
             scratch[i] = abs(self.strays[j, i] - mean)
         median(scratch, FIRST_VALUES)
         spread = scratch[FIRST_VALUES * 2 // 3]  # two thirds of a Gaussian lie within one
-        if nearest >= 0 and abs(mean - self.means[j, nearest]) < LEVEL_GAP * spread:
-            self.spreads[j, nearest] = max(self.spreads[j, nearest], spread)
+        if nearest >= 0 and abs(mean - self.means[nearest, j]) < LEVEL_GAP * spread:
+            self.spreads[nearest, j] = max(self.spreads[nearest, j], spread)
             return
-        k = self.n_used[j]
+        k = int(self.n_used[j])
         if k < N_LEVELS:
             self.n_used[j] += 1
         else:  # The rarest gives way.
             k = 0
             for other in range(N_LEVELS):
-                if self.counts[j, other] < self.counts[j, k]:
+                if self.counts[other, j] < self.counts[k, j]:
                     k = other
-        self.means[j, k] = mean
-        self.spreads[j, k] = spread
-        self.counts[j, k] = FIRST_VALUES
-        self.shares[j, k] = 1.0 if nearest < 0 else 0.0
+        self.means[k, j] = mean
+        self.spreads[k, j] = spread
+        self.counts[k, j] = FIRST_VALUES
+        self.shares[k, j] = 1.0 if nearest < 0 else 0.0

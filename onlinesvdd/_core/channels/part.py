@@ -5,7 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from onlinesvdd._core.compiler.struct import Struct, struct
+from onlinesvdd._core.compiler.packs import PACK
+from onlinesvdd._core.compiler.simd import padded
+from onlinesvdd._core.compiler.struct import Struct, Vector, struct, zeros
 
 
 @struct
@@ -13,9 +15,9 @@ class Part(Struct):
     """Every field is stored under its name, unless `TRANSIENT` lists it.
 
     `BY_FEATURE` names the arrays with a row for each feature, each with its value for a new
-    feature. `BY_COLUMN` does so for the rings of recent rows, which have a column for each, so
-    that a row lies in one piece. Nested parts are stored too, and follow the features unless
-    `JOINT` lists them.
+    feature. `BY_COLUMN` does so for the matrices with a column for each, whose rows are read in
+    packs. Those and the vectors are padded with new features to whole packs. Nested parts are
+    stored too, and follow the features unless `JOINT` lists them.
     """
 
     BY_FEATURE = cast(dict[str, float], {})
@@ -28,15 +30,38 @@ class Part(Struct):
 
     def follow(self, kept: np.ndarray, n_features: int) -> None:
         """Keep the features in `kept`, and add new ones after them."""
+        vectors = {}
         for name, blank in self.BY_FEATURE.items():
-            setattr(self, name, _followed(getattr(self, name), kept, n_features, blank))
-        for name, blank in self.BY_COLUMN.items():
-            columns = _followed(getattr(self, name).T, kept, n_features, blank)
-            setattr(self, name, np.ascontiguousarray(columns.T))
+            if self._hints[name] is Vector:
+                vectors[name] = blank
+                continue
+            old = getattr(self, name)
+            length = padded(n_features, PACK) if old.ndim == 1 else n_features
+            array = np.empty((length, *old.shape[1:]), old.dtype)
+            array[len(kept) :] = blank
+            if len(kept):
+                array[: len(kept)] = old[kept]
+            setattr(self, name, array)
+        self._follow_by_column(vectors | self.BY_COLUMN, kept, padded(n_features, PACK))
         for name, value in list(vars(self).items()):
             if isinstance(value, Part) and name not in self.JOINT:
                 value.follow(kept, n_features)
         self.n_features = n_features
+
+    def _follow_by_column(self, blanks: dict[str, float], kept: np.ndarray, width: int) -> None:
+        """Cut these arrays from one block, which is quicker to make and to read than many."""
+        if not blanks:
+            return
+        arrays = [getattr(self, name) for name in blanks]
+        heights = [len(array) if array.ndim == 2 else 1 for array in arrays]
+        block = zeros(sum(heights), width)
+        block.T[:] = np.array(list(blanks.values()), float).repeat(heights)
+        if len(kept):
+            block[:, : len(kept)] = np.vstack(arrays)[:, kept]
+        start = 0
+        for name, array, height in zip(blanks, arrays, heights, strict=True):
+            setattr(self, name, block[start : start + height] if array.ndim == 2 else block[start])
+            start += height
 
     def widen(self, name: str, width: int) -> None:
         """Give a matrix by feature `width` columns, of which the new ones are blank."""
@@ -68,6 +93,8 @@ class Part(Struct):
                 value.restore(saved)
             elif self._width(name, saved) != self.n_features:
                 raise ValueError(f"the saved model is corrupt: {name} does not match its features")
+            elif name in self.BY_COLUMN or (name in self.BY_FEATURE and value.ndim == 1):
+                value[..., : self.n_features] = saved
             else:
                 setattr(self, name, saved.copy() if isinstance(saved, np.ndarray) else saved)
 
@@ -81,15 +108,3 @@ class Part(Struct):
         for name in self._hints:
             if name != "n_features" and name not in self.TRANSIENT:
                 yield name, getattr(self, name)
-
-
-def _followed(array: np.ndarray, kept: np.ndarray, count: int, blank: float) -> np.ndarray:
-    """Return the rows in `kept`, then blank ones up to `count`, with spare room to add more."""
-    if len(kept) and kept[-1] != len(kept) - 1:
-        array[: len(kept)] = array[kept]
-    if count > len(array):
-        larger = np.zeros((max(count, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
-        larger[: len(kept)] = array[: len(kept)]
-        array = larger
-    array[len(kept) : count] = blank
-    return array

@@ -20,6 +20,7 @@ from onlinesvdd._core.channels.tuning import (
     WEEK_MARGIN,
 )
 from onlinesvdd._core.compiler.jit import entry, jit
+from onlinesvdd._core.compiler.packs import packs
 from onlinesvdd._core.compiler.struct import Flags, Matrix, Vector, call_python, struct, zeros
 
 MOST_SLOTS = 288  # five minutes of a day
@@ -205,17 +206,21 @@ class Season(Part):
         self.share = position - slot if span < 0.75 else 0.0
         if self.has_outlook and slot == self.outlook_slot:
             return
-        for j in range(self.n_features):
-            for k in range(2 if self.is_active[j] else 0):
-                outlook = self.outlook[j, k * OUTLOOK :]
-                self.look_ahead(j, slot + k, outlook)
-                # A period in rows is known only roughly, so an edge may come a slot early or late.
-                for near in range(slot + k - 1, slot + k + (2 if self.in_rows else -1), 2):
-                    outlook[ROUGHNESS] = max(outlook[ROUGHNESS], self.roughness_at(j, near))
-            if self.is_active[j]:
-                self.outlook[j, STIR] = self.stir_near(j, slot)
+        for j in packs(self.n_features):
+            for i in j[self.is_active[j]]:
+                self.set_outlook(i, slot)
         self.outlook_slot = slot
         self.has_outlook = True
+
+    @jit
+    def set_outlook(self, j: int, slot: int) -> None:
+        for k in range(2):
+            outlook = self.outlook[j, k * OUTLOOK :]
+            self.look_ahead(j, slot + k, outlook)
+            # A period in rows is known only roughly, so an edge may come a slot early or late.
+            for near in range(slot + k - 1, slot + k + (2 if self.in_rows else -1), 2):
+                outlook[ROUGHNESS] = max(outlook[ROUGHNESS], self.roughness_at(j, near))
+        self.outlook[j, STIR] = self.stir_near(j, slot)
 
     @jit
     def blend(self, j: int, field: int) -> float:
@@ -272,23 +277,22 @@ class Season(Part):
         if self.slot_rows == 0:
             self.origin = slot
         elif slot != self.slot:
-            for j in range(self.n_features):
-                if self.count[j] > 0:
-                    self.close(j, spreads[j], span)
+            for j in packs(self.n_features):
+                for i in j[self.count[j] > 0]:
+                    self.close(i, spreads[i], span)
                 self.total[j] = self.count[j] = self.largest_step[j] = 0.0
             self.slot_rows = 0
             self.has_outlook = False
         self.slot = slot
         self.slot_rows += 1
-        for j in range(self.n_features):
+        for j in packs(self.n_features):
             value = values[j]
             self.suspect_rows[j] = suspect_rows[j]
-            if value == value and not self.is_barred[j]:
-                self.total[j] += value
-                self.count[j] += 1
-                if abs(value - self.last[j]) > self.largest_step[j]:
-                    self.largest_step[j] = abs(value - self.last[j])
-                self.last[j] = value
+            counted = j[(value == value) & ~self.is_barred[j]]
+            self.total[counted] += value
+            self.count[counted] += 1
+            self.largest_step[counted] = max(self.largest_step[j], abs(value - self.last[j]))
+            self.last[counted] = value
 
     @jit
     def close(self, j: int, spread: float, span: float) -> None:
