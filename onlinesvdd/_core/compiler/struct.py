@@ -87,7 +87,7 @@ class _Reference:
         metadata: tuple[Any, int] = getattr(hint, "__metadata__", (None, 0))
         self.dtype = np.dtype(metadata[0])
         self.ndim = metadata[1]
-        self.write = Format("P" + "q" * self.ndim).pack_into
+        self.write: Any = Format("P" + "q" * self.ndim).pack_into
 
     def __set__(self, owner: Struct, value: Any) -> None:
         fields = owner.__dict__
