@@ -99,6 +99,10 @@ class GuardedDetector(Storable):
         self._needs_time = False
         self._awaited_since = math.nan  # when a feed that has sent no row was first checked
 
+    @functools.cached_property
+    def _entries(self) -> Entries:
+        return entries_for(type(self._model))
+
     def _why_time_is_needed(self) -> str | None:
         if self._is_timed:
             return "max_age is set"
@@ -127,7 +131,7 @@ class GuardedDetector(Storable):
             and context.groups is self._context.groups
             and not self._can_fail
         )
-        update_dict = entries_for(type(self._model)).update_dict
+        update_dict = self._entries.update_dict
         try:
             if is_usual and update_dict(core, self._model, features.layout, x, seconds, offset):
                 self._context = context
@@ -201,7 +205,7 @@ class GuardedDetector(Storable):
 
     def _run_span(self, block: Block, span: slice, readings: Readings) -> None:
         core = self._guard
-        run = entries_for(type(self._model)).run
+        run = self._entries.run
         rows = block.table.rows_for(self._features, span.start, span.stop)
         is_banded = isinstance(readings, BandedReadings)
         bands = np.empty((2, len(rows), core.n_features if is_banded else 0))
@@ -289,7 +293,7 @@ class GuardedDetector(Storable):
                 _findings.describe(incident, self._guard, self._features.keys)
 
     def _step(self, seconds: float, offset: float, tasks: int) -> None:
-        entries_for(type(self._model)).step(self._guard, self._model, seconds, offset, tasks)
+        self._entries.step(self._guard, self._model, seconds, offset, tasks)
 
     def _read(self, x: Row) -> dict[Hashable, float] | None:
         """Make the sensors `x` the current row, and return those that are unknown."""

@@ -54,9 +54,11 @@ def _quantile(values: np.ndarray, share: float) -> float:
 def _neighbour_distance(waveforms: np.ndarray) -> float:
     """Return how far a waveform usually lies from its nearest few per cent."""
     norms = (waveforms**2).sum(axis=1)
-    squares = norms[:, None] + norms - 2 * waveforms @ waveforms.T
+    squares = -2 * waveforms @ waveforms.T
+    squares += norms  # A row's own norm does not change its order.
     rank = round(NEIGHBOURS * len(waveforms))
-    distance = math.sqrt(max(_quantile(np.partition(squares, rank)[:, rank], 0.75), 0.0))
+    squares.partition(rank)
+    distance = math.sqrt(max(_quantile(squares[:, rank] + norms, 0.75), 0.0))
     return max(round(distance, 3), 0.05)
 
 
