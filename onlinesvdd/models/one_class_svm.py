@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.balls.half_space import HalfSpace
 from onlinesvdd._core.solver.kernels import KernelFunction
 from onlinesvdd._stream.checks import check_slack
 from onlinesvdd._stream.features import Row
 from onlinesvdd.models.detector import Detector
-from onlinesvdd.models.quadratic import BallModel, make_core
+from onlinesvdd.models.quadratic import BallModel, make_ball, make_core
 from onlinesvdd.models.solution import Solution
 from onlinesvdd.models.windowed import Duration
 
@@ -72,7 +71,8 @@ class OneClassSVM(BallModel, Detector):
         self.max_age = max_age
         self.missing = missing
         self._is_ball = kernel in ("rbf", "laplacian")
-        core = make_core(Ball if self._is_ball else HalfSpace, self, **check_slack(nu, C))
+        slack = check_slack(nu, C)
+        core = make_ball(self, **slack) if self._is_ball else make_core(HalfSpace, self, **slack)
         core.centers = self._is_ball
         super().__init__(core)
 

@@ -32,8 +32,12 @@ def make_core(cls: type[Core], model: Any, **problem: float) -> Core:
 def make_ball(model: Any, **slack: float) -> Ball:
     """Make the core of a ball whose slack is not squared."""
     size = make_window(model.window_size, model.max_age, model.missing).size
-    is_long = size >= LONG_WINDOW and model.kernel == "rbf"
-    return make_core(LongBall if is_long else Ball, model, **slack)
+    if model.kernel == "rbf" and size >= LONG_WINDOW:
+        return make_core(LongBall, model, **slack)
+    ball = make_core(Ball, model, **slack)
+    # Rough columns must all fit the cache, as they do in so short a window.
+    ball.qp.may_be_rough = model.kernel == "rbf"
+    return ball
 
 
 class QuadraticModel(WindowedModel):

@@ -115,7 +115,7 @@ def sum_roughly(core):
     core.window.rescale()
     gram.extent = core.window.extent
     gram.reset(core.qp.weights)
-    core.screen.rough.add(gram, gram, core.screen.errors)
+    core.screen.add_roughly(gram)
 
 
 def test_a_rough_kernel_value_is_within_its_bound_at_every_distance():

@@ -49,14 +49,26 @@ class Ball(Expansion):
         self.cost = cost
         self.precision = TOLERANCE
 
+    def has_exact_products(self) -> bool:
+        """If not, scores are still exact, but `center_norm2` and `radius2` are only near enough to
+        set the tolerance.
+        """
+        return not self.qp.gram.is_rough
+
     def closeness(self, slots: np.ndarray) -> np.ndarray:
         """Return f(x), the kernel sum over the support, at these points of the window."""
         gram = self.qp.gram
-        return (gram.product[slots] - gram.ridge[slots] * self.qp.weights[slots]) / self.total
+        products = gram.product[slots] - gram.ridge[slots] * self.qp.weights[slots]
+        if not self.has_exact_products():
+            gram.direct.evaluate_slots(gram, slots, products)
+        return products / self.total
 
     def measure_center(self) -> float:
         """Return the centre's squared length."""
-        return self.center_norm2
+        if self.has_exact_products():
+            return self.center_norm2
+        slots = np.flatnonzero(self.qp.weights)
+        return float(self.qp.weights[slots] @ self.closeness(slots) / (self.total or 1.0))
 
     @jit
     def bounds(self, slot: int) -> tuple[float, float]:

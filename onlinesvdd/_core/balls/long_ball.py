@@ -1,20 +1,16 @@
 """The ball around a long window, whose slides look only at the points near its boundary."""
 
-import numpy as np
-
 from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.balls.screen import Screen
-from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.struct import Indices, Vector, struct
+from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.struct import struct
 from onlinesvdd._core.sliding.window import Window
 from onlinesvdd._core.solver.kernels import Kernel
 
 
 @struct
 class LongBall(Ball):
-    """For the RBF kernel, with no ridge. Scores are exact, but `center_norm2` and `radius2` are
-    only near enough to set the tolerance: `measure_center` gives the exact value.
-    """
+    """For the RBF kernel, with no ridge."""
 
     screen: Screen
 
@@ -35,21 +31,8 @@ class LongBall(Ball):
         super().resized()
         self.screen.resized()
 
-    def closeness(self, slots: np.ndarray) -> np.ndarray:
-        products = np.empty(len(slots))
-        self.direct.evaluate_slots(self, slots, products)
-        return products / self.total
-
-    def measure_center(self) -> float:
-        slots = np.flatnonzero(self.qp.weights)
-        return float(self.qp.weights[slots] @ self.closeness(slots) / (self.total or 1.0))
-
-    @entry
-    def evaluate_slots(self, slots: Indices, products: Vector) -> None:
-        gram = self.qp.gram
-        for k in range(len(slots)):
-            gram.copy_point(slots[k], gram.center)
-            products[k] = gram.evaluate(gram.center)
+    def has_exact_products(self) -> bool:
+        return False
 
     @jit
     def enter(self, slot: int) -> None:

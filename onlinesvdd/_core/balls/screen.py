@@ -33,8 +33,9 @@ from onlinesvdd._core.compiler.simd import (
 )
 from onlinesvdd._core.compiler.struct import Indices, Struct, Vector, call_python, grown, struct
 from onlinesvdd._core.solver.box_qp import BoxQP
+from onlinesvdd._core.solver.gram import Gram
 from onlinesvdd._core.solver.problem import UPDATE_ROUNDING
-from onlinesvdd._core.solver.rough_sums import RoughSums
+from onlinesvdd._core.solver.rough_kernel import RoughKernel
 
 FAR = -1  # the position of a point that is not near
 GONE = -1  # the slot of a near point that has left the window
@@ -64,7 +65,7 @@ class Screen(Struct):
     errors: Vector
     position_of: Indices  # by slot
     levels: Vector  # scratch, by slot
-    rough: RoughSums
+    rough: RoughKernel
 
     near: BoxQP
     slot_of: Indices  # these three are by position
@@ -91,7 +92,7 @@ class Screen(Struct):
         super().__init__()
         self.whole = whole
         self.near = BoxQP(whole.gram.kernel)
-        self.rough = RoughSums()
+        self.rough = RoughKernel()
 
     def resized(self) -> None:
         """Follow `whole`, which has just been resized."""
@@ -180,7 +181,6 @@ class Screen(Struct):
     def solve(self, total: float) -> bool:
         """Restore the KKT conditions of all points. Return whether anything may have changed."""
         near = self.near
-        whole = self.whole
         while True:
             near.pose(total - self.base_total, 1.0)
             if not near.solve() and near.gram.extent <= self.most_positions:
@@ -189,9 +189,17 @@ class Screen(Struct):
             self.cost_of_solves += near.gram.extent
             if self.is_proven() and near.gram.extent <= self.most_positions:
                 return True
-            self.rough.add(near.gram, whole.gram, self.errors)
+            self.add_roughly(near.gram)
             self.end_epoch()
             self.start_epoch(total)
+
+    @jit
+    def add_roughly(self, source: Gram) -> None:
+        """Add to every point's product its sum over the support of `source`."""
+        gram = self.whole.gram
+        self.rough.copy_all(gram)
+        mass = self.rough.add_sums(source, gram.product, gram.extent)
+        self.rough.add_errors(mass, self.errors, gram.extent)
 
     @jit
     def record_changes(self, total: float) -> None:
@@ -268,7 +276,7 @@ class Screen(Struct):
         for slot in range(gram.extent):
             gram.product[slot] = self.errors[slot] = 0.0
             self.position_of[slot] = FAR
-        self.rough.add(gram, gram, self.errors)
+        self.add_roughly(gram)
         self.start_epoch(total)
 
     @jit
@@ -362,8 +370,7 @@ class Screen(Struct):
         gram = whole.gram
         near = self.near
         if self.errors[slot] > 0:
-            gram.copy_point(slot, gram.center)
-            gram.product[slot] = gram.evaluate(gram.center)
+            gram.product[slot] = gram.evaluate_slot(slot)
             self.errors[slot] = 0.0
         position = self.make_near(slot)
         near.linear[position] = self.gradient(slot)

@@ -216,6 +216,12 @@ def zeros_for(_: Any, array: Any) -> Any:
 
 
 @extending.intrinsic
+def lanes_of(_: Any, array: Any) -> Any:
+    """Return how many of an array's entries one `load` reads."""
+    return types.intp(array), lambda *_: cgutils.intp_t(_kind_for(array).count)
+
+
+@extending.intrinsic
 def rounded(_: Any, first: Any, second: Any) -> Any:
     """Join two sets of lanes into rough ones."""
 
@@ -224,6 +230,18 @@ def rounded(_: Any, first: Any, second: Any) -> Any:
         return builder.fptrunc(builder.shuffle_vector(*args, order), context.get_value_type(_rough))
 
     return _rough(first, second), generate
+
+
+@extending.intrinsic
+def widened(_: Any, values: Any) -> Any:
+    """Split rough lanes into two sets of lanes."""
+    result = types.UniTuple(_lanes, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = (_shuffle(builder, args[0], list(range(i, i + LANES))) for i in (0, LANES))
+        return context.make_tuple(builder, result, [builder.fpext(it, _DOUBLES) for it in halves])
+
+    return result(_rough), generate
 
 
 @extending.intrinsic

@@ -1,7 +1,8 @@
 """The solver under every model: a warm-started primal active-set method.
 
-`problem.py` states the problem and tests a solution, `free_set.py` takes the Newton steps, and
-`watch.py` looks ahead for violators. This file edits the problem, and chooses what to free.
+`problem.py` states the problem and tests a solution, `free_set.py` takes the Newton steps,
+`watch.py` looks ahead for violators, and `precision.py` keeps the test exact under float32 columns.
+This file edits the problem, and chooses what to free.
 """
 
 import math
@@ -12,8 +13,8 @@ from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.simd import LANES, lane_bits, lane_max, load, maximum
 from onlinesvdd._core.compiler.struct import Matrix, call_python, struct
 from onlinesvdd._core.solver.kernels import Kernel
+from onlinesvdd._core.solver.precision import MixedPrecision
 from onlinesvdd._core.solver.problem import NEITHER
-from onlinesvdd._core.solver.watch import WatchedSet
 
 # A factor with room for this many times the free points gives its memory back.
 SPARE_ROOM = 3
@@ -28,7 +29,7 @@ LEAST_VIOLATION = 0.01  # as a share of the worst; a smaller one is likely to go
 
 
 @struct
-class BoxQP(WatchedSet):
+class BoxQP(MixedPrecision):
     """The problem and its solution. Change it by `add`, `remove` and `pose`, then `solve`.
 
     After writing to `linear` directly, clear `settled`. After any other change, `restart`.
@@ -152,13 +153,22 @@ class BoxQP(WatchedSet):
         # With no free point, any arrival or expiry can move an end of mu's interval.
         if self.settled and self.factor.size > 0 and self.is_accurate():
             return False
+        while True:
+            self.converge()
+            if not self.wants_other_precision():
+                return True
+            self.switch_precision()
+            self.restart()
+
+    @jit
+    def converge(self) -> None:
         self.settled = False
         for attempt in range(3):
             if attempt > 0:
                 self.recover(attempt == 2)
             if self.pivot(attempt > 0):
                 self.settled = True
-                return True
+                return
         raise RuntimeError("the solver did not converge; is the kernel positive semidefinite?")
 
     @jit
@@ -166,6 +176,8 @@ class BoxQP(WatchedSet):
         """After a stall, clear whatever may hold a NaN, and perhaps the weights too."""
         self.recoveries += 1
         self.factor.wipe()
+        if self.gram.is_rough:
+            self.switch_precision()
         for slot in range(len(self.weights)):
             self.gram.product[slot] = 0.0
             if from_nothing:
@@ -188,10 +200,10 @@ class BoxQP(WatchedSet):
                 self.refactor()
                 self.aimed_imbalance = math.nan
             least, most = self.gather_free()
-            if scans and not self.scan(least, most):
+            if scans and not self.examine(least, most):
                 return False
             allowed = self.allowed_residual()
-            if 2 * self.noise > allowed:
+            if 2 * self.noise > allowed or self.gram.is_worn():
                 self.recompute()
                 budget -= 1
             elif scans and self.deficit == 0 and self.mu_low - self.mu_high <= allowed:
@@ -218,10 +230,10 @@ class BoxQP(WatchedSet):
         else:
             level = self.aim((least + most) / 2, is_level)
             if self.newcomer >= 0 and not self.is_free[self.newcomer]:
-                self.set_free(self.newcomer, self.gradient(self.newcomer) - level)
+                self.free_violator(self.newcomer, level)
             elif was_scanned and is_level and self.deficit == 0:
                 worst = max(self.mu_low - level, level - self.mu_high)
-                margin = max(LEAST_VIOLATION * worst, 0.4 * allowed)
+                margin = max(LEAST_VIOLATION * worst, 0.4 * allowed + self.doubt)
                 self.free_several(level, margin, 0 if is_wary else self.factor.size)
         self.newcomer = -1
         self.aimed_imbalance = math.nan
@@ -267,8 +279,13 @@ class BoxQP(WatchedSet):
         rising = lane_bits(rise >= worst)
         slot = self.take_from_lane(trailing_zeros(rising or lane_bits(fall >= worst)), rising != 0)
         if slot >= 0:
-            self.set_free(slot, self.gradient(slot) - level)
+            self.free_violator(slot, level)
         return slot >= 0
+
+    @jit
+    def free_violator(self, slot: int, level: float) -> None:
+        line = self.gram.hold(slot)  # This makes a rough gradient exact.
+        self.set_free(slot, line, self.gradient(slot) - level)
 
     @jit
     def descend(self) -> int:

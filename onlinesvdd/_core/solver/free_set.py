@@ -7,8 +7,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.simd import LANES, dot, lane_bits, load, store
 from onlinesvdd._core.compiler.struct import Flags, Indices, grown, struct
+from onlinesvdd._core.solver.columns import SCRATCH
 from onlinesvdd._core.solver.factor import Factor
-from onlinesvdd._core.solver.gram import SCRATCH
 from onlinesvdd._core.solver.kernels import Kernel
 from onlinesvdd._core.solver.problem import FALLS, NEITHER, RISES, WEIGHT_ROUNDING, Problem
 
@@ -55,18 +55,17 @@ class FreeSet(Problem):
         return least, most
 
     @entry
-    def set_free(self, slot: int, excess: float) -> None:
-        """Free a point whose g is `excess` above that of the others."""
-        line = self.gram.hold(slot)
+    def set_free(self, slot: int, line: int, excess: float) -> None:
+        """Free a point, just held on this line, whose g is `excess` above that of the others."""
+        gram = self.gram
         factor = self.factor
         free = self.free
-        lines = self.gram.lines
         shift = self.shift
         work = factor.work
         size = factor.size
         for k in range(size):
-            work[k] = lines[line, free[k]] + shift
-        own_entry = lines[line, slot] + shift
+            work[k] = gram.entry_at(line, free[k]) + shift
+        own_entry = gram.entry_at(line, slot) + shift
         jitter = JITTER * own_entry * (1 + size / 16)  # The rounding grows with the block.
         factor.append(own_entry + jitter, jitter, excess)
         self.list_free(slot, size)
@@ -172,7 +171,8 @@ class FreeSet(Problem):
         """Return a bound point that can move this way and is the same in all else, or -1."""
         gram = self.gram
         line = gram.line_of[slot]
-        if line == SCRATCH or gram.preloaded or gram.adapted or gram.ridge[slot] != 0:
+        is_plain = not (gram.preloaded or gram.adapted or gram.is_rough)
+        if line == SCRATCH or not is_plain or gram.ridge[slot] != 0:
             return -1
         column = gram.lines[line]
         own_entry = column[slot]
@@ -243,4 +243,4 @@ class FreeSet(Problem):
             self.is_free[slot] = False
             self.note_way(slot)
             if self.lower[slot] < self.weights[slot] < self.upper[slot]:
-                self.set_free(slot, 0.0)
+                self.set_free(slot, self.gram.hold(slot), 0.0)

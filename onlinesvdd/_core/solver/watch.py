@@ -5,8 +5,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from onlinesvdd._core.compiler.jit import jit
 from onlinesvdd._core.compiler.simd import LANES, lane_bits, load
 from onlinesvdd._core.compiler.struct import Indices, grown, struct
+from onlinesvdd._core.solver.columns import SCRATCH
 from onlinesvdd._core.solver.free_set import FreeSet
-from onlinesvdd._core.solver.gram import SCRATCH
 from onlinesvdd._core.solver.problem import FALLS, RESIDUAL_FLOOR, RISES
 
 # Ten points hold all that a slide frees about four times in five.
@@ -85,7 +85,13 @@ class WatchedSet(FreeSet):
             slot = self.watched[k]
             excess = self.gradient_ahead(slot, n_steps) - level
             if abs(excess) > margin and self.way[slot] == (RISES if excess > 0 else FALLS):
-                self.set_free(slot, excess)
+                line = gram.hold(slot)
+                # Holding the point has made its gradient exact, if that was rough.
+                exact = self.gradient_ahead(slot, n_steps) - level if gram.is_rough else excess
+                if exact / excess > 0.5:
+                    self.set_free(slot, line, exact)
+                else:
+                    gram.release(slot)
         return self.n_moved > n_steps
 
     @jit
@@ -109,5 +115,5 @@ class WatchedSet(FreeSet):
         line = gram.line_of[slot]
         # The point's own line has the same entries, nearer together.
         if line != SCRATCH:
-            return gram.lines[line, self.moved[k]]
-        return gram.lines[gram.batch_lines[k], slot]
+            return gram.entry_at(line, self.moved[k])
+        return gram.entry_at(gram.batch_lines[k], slot)
