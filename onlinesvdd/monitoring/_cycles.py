@@ -8,6 +8,7 @@ import numpy as np
 from onlinesvdd._core.alarms import shapes
 from onlinesvdd._core.alarms.guard import Guard
 from onlinesvdd._core.alarms.history import COARSE, MOST_ROWS
+from onlinesvdd._core.alarms.learner import WARM_UP_SHARE
 from onlinesvdd._core.channels.clock import DAY
 from onlinesvdd._core.channels.periods import Cycle, find_cycles
 from onlinesvdd._core.channels.tuning import SHAPE_STRENGTH
@@ -42,8 +43,12 @@ def mark_spoiled(guard: Guard, values: np.ndarray) -> None:
     values = values[:, -SPOILED_ROWS:]
     if values.shape[1] == SPOILED_ROWS and not guard.is_frozen:
         ranges = np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1)
-        spreads = guard.baseline.usual_spread[: guard.n_features]
-        guard.is_spoiled[: guard.n_features] = (ranges > 0) & (ranges < SPOILED_SHARE * spreads)
+        baseline = guard.baseline
+        spreads = baseline.usual_spread[: guard.n_features]
+        for j in np.flatnonzero((ranges > 0) & (ranges < SPOILED_SHARE * spreads)).tolist():
+            # A machine that is off for the weekend has a wide spread for good reason.
+            is_off = baseline.levels.has_wider_mode(j, int(baseline.level[j]), WARM_UP_SHARE)
+            guard.is_spoiled[j] = not is_off
 
 
 def search(guard: Guard, values: np.ndarray, finds_period: bool) -> Plan | None:

@@ -114,6 +114,23 @@ def test_junk_in_the_warm_up_hides_no_fault(junk):
     assert first_cause(event.incident) == 0
 
 
+def test_junk_that_has_become_a_level_is_forgotten():
+    rows = noise(2600, 2)
+    rows[100:200, 0] = 1e8 + 1e6 * rows[100:200, 0]
+    rows[2500:2540, 0] += 8
+    assert any(2500 <= event.row < 2510 for event in opened(Monitor().scan(rows)))
+
+
+def test_a_machine_that_is_off_at_weekends_keeps_its_running_level():
+    is_on = np.arange(3000, 3 * 10_080) % 10_080 < 7200
+    wobble = noise(len(is_on), 1)
+    readings = Monitor().scan(np.where(is_on[:, None], 100 + 10 * wobble, 0.001 * wobble))
+    switches = np.flatnonzero(np.diff(is_on)) + 1
+    pages = np.array([event.row for event in opened(readings)])
+    # Only the first stop and start are news. The second weekend spans a review.
+    assert [abs(pages - row).min() < 100 for row in switches] == [True, True, False, False, False]
+
+
 @pytest.mark.parametrize("length", [60, 1500])
 @pytest.mark.parametrize("direction, hows", [(None, ["low", "high"]), ({0: "up"}, ["high"])])
 def test_a_fall_and_a_rise_are_told_apart(direction, hows, length):

@@ -40,6 +40,15 @@ class Levels(Part):
         self.strays = zeros(0, FIRST_VALUES)
         self.scratch = zeros(FIRST_VALUES)
 
+    def has_wider_mode(self, j: int, level: int, share: float) -> bool:
+        """Whether a channel's widest level is another one, which has had a share of its values."""
+        n_used = int(self.n_used[j])
+        if n_used < 2:
+            return False
+        widest = self.spreads[:n_used, j].argmax()
+        counts = self.counts[:n_used, j]
+        return bool(widest != level and counts[widest] >= share * counts.sum())
+
     @jit
     def most_used(self, j: Pack) -> int:
         return int(lane_max(self.n_used[j]))
