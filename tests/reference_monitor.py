@@ -663,7 +663,7 @@ class Threshold:
 
     def during_anomaly(self, height):
         reset_level = tuning.RESET_SHARE * height if self.count < 2 * tuning.PRIOR_ROWS else inf
-        return min(reset_level, self.value)
+        return min(max(reset_level, 1.0), self.value)
 
 
 class Pager:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from onlinesvdd._core.channels.part import Part
+from onlinesvdd._core.channels.robust import clip
 from onlinesvdd._core.channels.tuning import (
     PRIOR_AT_ONE_PERCENT,
     PRIOR_ROWS,
@@ -74,7 +75,7 @@ class Calibration(Part):
     def during_anomaly(self, height: float) -> float:
         """Return the threshold for a lasting fault, which a young one is too cautious to show."""
         is_young = self.count < 2 * PRIOR_ROWS
-        return min(RESET_SHARE * height, self.threshold) if is_young else self.threshold
+        return clip(RESET_SHARE * height, 1.0, self.threshold) if is_young else self.threshold
 
     @jit
     def quantile(self, share_above: float) -> float:
