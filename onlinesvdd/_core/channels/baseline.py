@@ -57,8 +57,8 @@ class Baseline(Part):
     expected: Vector  # the value that would have left no residual
     band: Vector  # its spread in the value, as shown to people: with no aftermath
     spread: Vector  # of the residual
-    least_spread: Vector  # what the channel's step allows
-    least_step: Vector  # the same for a jump
+    least_spread: Vector  # what the step, a young cycle, the context and the aftermath allow
+    least_step: Vector  # the same for a jump, in which a steady error of the context cancels
     width: Vector  # a residual of 1 is this much in the value
     roughness: Vector  # how large steps of `net` are now, relative to their usual size
     quiet: Vector  # below 1 in a part of the cycle where the channel hardly moves
@@ -90,7 +90,6 @@ class Baseline(Part):
         for j in packs(self.n_features):
             self.value[j] = self.net[j] = value = values[j]
             self.least_spread[j] = STEP_SPREAD * resolution[j]
-            self.least_step[j] = max(self.least_spread[j], self.aftermath[j])
             self.width[j] = self.roughness[j] = self.quiet[j] = 1.0
             for i in j[(value == value) & has_context]:
                 self.net[i] = self.remove_context(i, values[i], context)
@@ -105,13 +104,7 @@ class Baseline(Part):
 
     @jit
     def remove_context(self, j: int, value: float, context: Vector) -> float:
-        conditions = self.conditions
-        forecast, self.width[j] = conditions.forecast(j, context)
-        # Where a curve is steep its error is overstated, which must not narrow the rest.
-        error = SD_PER_DEVIATION * conditions.typical_error[j]
-        self.least_spread[j] = max(self.least_spread[j], error)
-        # While the conditions stay as they are, so does that error.
-        self.least_step[j] = max(self.least_step[j], min(error, conditions.lags.recent_move(j)))
+        forecast, self.width[j] = self.conditions.forecast(j, context)
         # Steps in quiet conditions, such as stopped, say nothing beside the others.
         self.roughness[j] = self.width[j] if self.width[j] > QUIET_WIDTH else math.nan
         return value - forecast
@@ -124,9 +117,26 @@ class Baseline(Part):
         # A cycle comes into use at some quiet phase, which says nothing of its busy ones.
         doubt = YOUNG_CYCLE * season.amplitude[j] / max(season.n_tested[j], 1.0) ** 2
         self.least_spread[j] = max(self.least_spread[j], doubt)
-        self.least_step[j] = max(self.least_step[j], doubt)
         self.roughness[j] *= roughness
         return season.anchor[j] + (value - forecast)
+
+    @jit
+    def set_floors(self, j: Pack) -> Lanes:
+        """Add the context's error and the aftermath to `least_spread`, and set `least_step`.
+
+        Return the floor for `band`, which has no aftermath.
+        """
+        conditions = self.conditions
+        self.least_step[j] = max(self.least_spread[j], self.aftermath[j])
+        for i in j[(self.value[j] == self.value[j]) & (conditions.n_inputs > 0)]:
+            # Where a curve is steep its error is overstated, which must not narrow the rest.
+            error = SD_PER_DEVIATION * conditions.typical_error[i]
+            self.least_spread[i] = max(self.least_spread[i], error)
+            # While the conditions stay as they are, so does that error.
+            self.least_step[i] = max(self.least_step[i], min(error, conditions.lags.recent_move(i)))
+        shown = self.least_spread[j]
+        self.least_spread[j] = max(shown, self.aftermath[j])
+        return shown
 
     @jit
     def remove_level(self, j: Pack, value: Lanes) -> None:
@@ -136,8 +146,8 @@ class Baseline(Part):
         width = self.width[j]
         spread = where(has_level, levels.widest(j), self.usual_spread[j])
         usual = where(has_level, max(own_spread, NARROWEST * spread), spread)
-        self.band[j] = max(usual, self.least_spread[j]) * width
-        self.least_spread[j] = least = max(self.least_spread[j], self.aftermath[j])
+        self.band[j] = max(usual, self.set_floors(j)) * width
+        least = self.least_spread[j]
         self.spread[j] = spread = max(spread, least)
         own = where(has_level, max(own_spread, least, NARROWEST * spread) / spread, 1.0)
         evened = (value - mean) / width
