@@ -30,6 +30,14 @@ def correlated(rng):
     return rows, None
 
 
+def wide(rng):
+    """Six channels fill a pack and a half, and the faults lie in both."""
+    rows = rng.normal(size=(1200, 6)) + rng.normal(size=(1200, 1))
+    rows[600:660, 5] += 9
+    rows[900:960, 3] -= 9
+    return rows, None
+
+
 def rounded(rng):
     """One channel is rounded to its own spread, and the other wanders."""
     wander = np.convolve(rng.normal(size=1229), np.hanning(30), "valid")
@@ -54,10 +62,11 @@ def daily(rng):
         (noise, {}),
         (noise, {"alarm_rate": 0.1, "warm_up": 150, "sensitivity": 3}),
         (correlated, {}),
+        (wide, {}),
         (rounded, {}),
         (daily, {}),
     ],
-    ids=["noise", "other settings", "correlated", "rounded", "daily"],
+    ids=["noise", "other settings", "correlated", "wide", "rounded", "daily"],
 )
 def test_the_monitor_agrees_with_its_twin(stream, settings):
     rows, times = stream(np.random.default_rng(len(settings)))

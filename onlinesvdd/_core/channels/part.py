@@ -30,31 +30,31 @@ class Part(Struct):
 
     def follow(self, kept: np.ndarray, n_features: int) -> None:
         """Keep the features in `kept`, and add new ones after them."""
-        vectors = {}
+        width = padded(n_features, PACK)
+        in_block = {}
         for name, blank in self.BY_FEATURE.items():
             if self._hints[name] is Vector:
-                vectors[name] = blank
-                continue
-            old = getattr(self, name)
-            length = padded(n_features, PACK) if old.ndim == 1 else n_features
-            array = np.empty((length, *old.shape[1:]), old.dtype)
-            array[len(kept) :] = blank
-            if len(kept):
-                array[: len(kept)] = old[kept]
-            setattr(self, name, array)
-        self._follow_by_column(vectors | self.BY_COLUMN, kept, padded(n_features, PACK))
+                in_block[name] = blank
+            else:
+                array = getattr(self, name)
+                count = width if array.ndim == 1 else n_features
+                setattr(self, name, _followed(array, kept, count, blank))
+        self._follow_in_block(in_block | self.BY_COLUMN, kept, width)
         for name, value in list(vars(self).items()):
             if isinstance(value, Part) and name not in self.JOINT:
                 value.follow(kept, n_features)
         self.n_features = n_features
 
-    def _follow_by_column(self, blanks: dict[str, float], kept: np.ndarray, width: int) -> None:
-        """Cut these arrays from one block, which is quicker to make and to read than many."""
-        if not blanks:
-            return
+    def _follow_in_block(self, blanks: dict[str, float], kept: np.ndarray, width: int) -> None:
+        """These arrays are cut from one block, which is quicker to make and to read than many."""
         arrays = [getattr(self, name) for name in blanks]
+        room = arrays[0].shape[-1] if arrays else width
+        if width <= room:
+            for array, blank in zip(arrays, blanks.values(), strict=True):
+                _followed(array.T, kept, width, blank)
+            return
         heights = [len(array) if array.ndim == 2 else 1 for array in arrays]
-        block = zeros(sum(heights), width)
+        block = zeros(sum(heights), max(width, padded(room * 3 // 2, PACK)))
         block.T[:] = np.array(list(blanks.values()), float).repeat(heights)
         if len(kept):
             block[:, : len(kept)] = np.vstack(arrays)[:, kept]
@@ -108,3 +108,15 @@ class Part(Struct):
         for name in self._hints:
             if name != "n_features" and name not in self.TRANSIENT:
                 yield name, getattr(self, name)
+
+
+def _followed(array: np.ndarray, kept: np.ndarray, count: int, blank: float) -> np.ndarray:
+    """Return the rows in `kept`, then blank ones up to `count`, with spare room to add more."""
+    if len(kept) and kept[-1] != len(kept) - 1:
+        array[: len(kept)] = array[kept]
+    if count > len(array):
+        larger = np.zeros((max(count, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+        larger[: len(kept)] = array[: len(kept)]
+        array = larger
+    array[len(kept) : count] = blank
+    return array
