@@ -148,11 +148,11 @@ class Scale(Part):
         """Take in an earlier row's signals. An abnormal one counts only towards the peaks."""
         for j in packs(self.n_features):
             gap = self.pending[row % PENDING, j] - self.center[j]
-            if len(j[gap == gap]) == 0:
-                continue
-            self.follow_peaks(j, where(is_normal[j], gap, self.habit * gap))
-            learned = self.follow_spread(j[is_normal[j] & (gap == gap)], gap)
-            for i in learned[self.count[j] >= max(self.review_count[j], FIRST_WAIT)]:
+            if len(j[gap == gap]) > 0:
+                self.follow_peaks(j, where(is_normal[j], gap, self.habit * gap))
+                self.follow_spread(j[is_normal[j] & (gap == gap)], gap)
+        for j in packs(self.n_features):
+            for i in j[self.count[j] >= max(self.review_count[j], FIRST_WAIT)]:
                 self.review(i, is_history)
 
     @jit
@@ -165,8 +165,8 @@ class Scale(Part):
             self.peak_age[side, risen] = count
 
     @jit
-    def follow_spread(self, j: Pack, gap: Lanes) -> Pack:
-        """Move the centre and a side's spread. Return the signals whose spread has learned."""
+    def follow_spread(self, j: Pack, gap: Lanes) -> None:
+        """Move the centre, and the spread of the side that the signal is on."""
         self.count[j] = count = self.count[j] + 1
         is_high = gap > 0
         unit = of_side(self.units, j, is_high)
@@ -185,7 +185,6 @@ class Scale(Part):
             self.units[side, on_side] = unit
         self.crossings[learned] += is_high != self.side[j]
         self.side[learned] = is_high
-        return learned
 
     @entry
     def review(self, j: int, is_history: bool) -> None:
