@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from onlinesvdd import SVDD, Monitor
 from onlinesvdd._core.alarms.shapes import WINDOW
 from onlinesvdd._core.channels.tuning import SHAPE_NU
+from onlinesvdd.storage import dumps, loads
 from tests.reference import multiplier_interval
 from tests.reference_monitor import PlainMonitor
 
@@ -85,6 +86,40 @@ def test_the_monitor_agrees_with_its_twin(stream, settings):
     assert events == expected
     assert events
     assert twin.channels[0].day.is_active == (stream is daily)
+
+
+def test_the_shape_signal_is_the_distance_to_the_nearest_support_vector_of_its_channel():
+    phase = np.arange(1500) * 2 * np.pi
+    rows = np.column_stack([np.sin(phase / 50), np.sin(phase / 37) ** 3])
+    rows += np.random.default_rng(0).normal(0, 0.1, rows.shape)
+    monitor = Monitor()
+    monitor.scan(rows[:1400])
+    monitor = loads(dumps(monitor))
+    monitor.freeze()
+    shape = monitor._guard.evidence.shape
+    stored = shape.export()
+    support = stored["waveforms"].T[stored["dual"] > 0]
+    for row in rows[1400:]:
+        monitor.update(dict(enumerate(row)))
+        waveform = shape.ball.window.row
+        if waveform[-1]:  # One has been read, and its tag names the channel.
+            (j,) = np.flatnonzero(shape.tag == waveform[-1])
+            assert shape.scale.last[j] == pytest.approx(cdist([waveform], support).min())
+    assert waveform[-1]
+
+
+def test_a_new_cycle_makes_no_other_channel_learn_its_waveforms_twice():
+    phase = np.arange(1100) * 2 * np.pi
+    rows = np.column_stack([np.sin(phase / 50), np.sin(phase / 200)])
+    rows += np.random.default_rng(0).normal(0, 0.05, rows.shape)
+    monitor = Monitor()
+    monitor.scan(rows[:999])
+    shape = monitor._guard.evidence.shape
+    assert shape.channels.tolist() == [0]
+    before = shape.n_learned[0]
+    monitor.scan(rows[999:])
+    assert shape.channels.tolist() == [0, 1]
+    assert shape.n_learned[0] - before <= 100 / shape.stride < shape.n_learned[1]
 
 
 @pytest.mark.parametrize("n_rows", [1500, 9000], ids=["filling", "sliding"])

@@ -271,4 +271,4 @@ class Learner(Part):
             self.notes[row % PENDING, SCORE] = 0.0  # these rows would raise the threshold
             self.learn(model, row)
             self.age += 1
-        self.evidence.shape.cursor = min(self.evidence.shape.cursor, start)
+        self.evidence.shape.go_back(start)

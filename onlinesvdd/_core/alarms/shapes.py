@@ -71,7 +71,7 @@ class ShapeView(Part):
     """
 
     BY_FEATURE = dict.fromkeys(
-        ("period", "length", "size", "zoom", "low", "high", "tag", "n_learned"), 0
+        ("period", "length", "size", "zoom", "low", "high", "tag", "n_learned", "reached"), 0
     )
     TRANSIENT = ("ball", "waveforms")
 
@@ -87,6 +87,7 @@ class ShapeView(Part):
     high: Vector
     tag: Vector
     n_learned: Vector
+    reached: Vector  # the row of its last turn to be learned
     n_tags: int
     stride: int
     cursor: int  # the row at which the next waveform to learn ends
@@ -130,7 +131,7 @@ class ShapeView(Part):
         self.period[j] = period
         self.length[j] = length
         self.tag[j] = TAG_DISTANCE * self.n_tags
-        self.n_learned[j] = 0
+        self.n_learned[j] = self.reached[j] = 0
         self.scale.direct.restart(self.scale, j)
         self.list_channels()
         self.stride = max(int(self.length[self.channels].min()) // STRIDES, LEAST_STRIDE)
@@ -266,6 +267,13 @@ class ShapeView(Part):
             self.scale.signal[j] = signal
         self.scale.rate()
 
+    @jit
+    def go_back(self, row: int) -> None:
+        """Have every channel's waveforms learned again from `row` on."""
+        self.cursor = min(self.cursor, row)
+        for j in self.channels:
+            self.reached[j] = min(self.reached[j], row)
+
     @entry
     def learn(self, history: History, n_released: int, n_rows: int) -> None:
         """Learn waveforms that were normal throughout, and that no longer overlap the present."""
@@ -277,6 +285,9 @@ class ShapeView(Part):
                 return
             self.turn += 1
             self.cursor += int(self.stride * (0.5 + self.turn * GOLDEN % 1) + 0.5)
+            if row <= self.reached[j]:  # The cursor has gone back for a new channel.
+                continue
+            self.reached[j] = row
             is_normal = not row - length < self.seam <= row
             for past in range(row, row - length, -4):
                 is_normal &= history.notes[history.slot(past), IS_NORMAL] > 0
