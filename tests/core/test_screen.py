@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 import onlinesvdd
 from bench import streams
 from onlinesvdd import SVDD
+from onlinesvdd._core.balls import long_ball
 from onlinesvdd._core.balls.screen import FAR
 from onlinesvdd._core.compiler.jit import entry
 from onlinesvdd.models import quadratic
@@ -73,6 +74,50 @@ def test_a_long_window_looks_at_few_of_its_points_and_survives_storage():
     assert loaded.score_learn_many(rows[4000:]) == pytest.approx(expected, rel=1e-8)
 
 
+@pytest.mark.parametrize("stream", [*streams.HARD, *streams.ORDINARY])
+@pytest.mark.parametrize("parameters", [{}, {"nu": 0}, {"scale": False}, {"max_age": 40}], ids=str)
+def test_every_slide_is_optimal_while_a_new_scale_waits(screened, monkeypatch, stream, parameters):
+    monkeypatch.setattr(long_ball, "MANY_POINTS", 20)
+    rng, model = np.random.default_rng(0), screened(window_size=60, **parameters)
+    rows = streams.make(stream, 200, 3) * np.where(np.arange(200) < 100, 1, 5)[:, None]
+    for i, x in enumerate(streams.as_dicts(rows)):
+        time = i if "max_age" in parameters else None
+        model.learn_one(x, w=rng.choice([0, 0.3, 1, 1, 9]), t=time)
+        if i % 29 == 28:
+            model.forget_one(x)
+        reference.assert_optimal_ball(model)
+    assert model.n_recoveries == 0
+
+
+@pytest.mark.parametrize("new_feature", [False, True])
+def test_a_new_scale_is_prepared_over_many_updates_and_survives_storage(monkeypatch, new_feature):
+    monkeypatch.setattr(long_ball, "MANY_POINTS", 2000)
+    rows, model = streams.make("gaussian", 4000, 4), SVDD(window_size=2500)
+    rows[3000:, 0] *= 10
+    model.learn_many(rows[:3000])
+    successor, old_scale = model._core.successor, model.solution().scale[0]
+    rest = iter(dict(enumerate(row)) for row in rows[3000:].tolist())
+    while not successor.is_working:
+        model.learn_one(next(rest))
+    for _ in range(5):
+        model.learn_one(next(rest))
+    loaded = onlinesvdd.loads(onlinesvdd.dumps(model))
+    n_waits = 0
+    while model.solution().scale[0] == old_scale:
+        n_rounds, n_waits = successor.n_rounds, n_waits + 1
+        x = next(rest) | ({"late": 1.0} if new_feature else {})
+        for each in (model, loaded):
+            each.learn_one(x)
+        assert loaded.score_one(x) == pytest.approx(model.score_one(x), rel=1e-8)
+    assert n_waits == 2500 // 128 - 4
+    assert n_rounds > 0
+    assert loaded.solution().scale[0] == model.solution().scale[0] > 2 * old_scale
+    assert new_feature or successor.screen.errors.size == 0  # A late feature needs its own scale.
+    for each in (model, loaded):
+        reference.assert_optimal_ball(each)
+        assert_bounds_hold(each)
+
+
 def test_expiry_by_age_new_features_and_forgetting(screened):
     rng, model, now = np.random.default_rng(0), screened(window_size=300, max_age=200), 0.0
     for i, x in enumerate(streams.as_dicts(streams.make("drifting", 1500, 4))):
@@ -115,7 +160,7 @@ def sum_roughly(core):
     core.window.rescale()
     gram.extent = core.window.extent
     gram.reset(core.qp.weights)
-    core.screen.add_roughly(gram)
+    core.screen.add_roughly(gram, 0, gram.n_support)
 
 
 def test_a_rough_kernel_value_is_within_its_bound_at_every_distance():

@@ -10,7 +10,7 @@ from onlinesvdd._core.compiler.simd import dot
 from onlinesvdd._core.compiler.struct import struct
 from onlinesvdd._core.sliding.model import JUST_OUTSIDE, LARGEST, SMALLEST_RADIUS
 from onlinesvdd._core.sliding.window import Window
-from onlinesvdd._core.solver.kernels import LINEAR, RBF, Kernel
+from onlinesvdd._core.solver.kernels import RBF, Kernel
 
 TOLERANCE = 1e-11  # on the KKT residual, relative to the squared radius
 UNDERFLOW = 1e-100  # a smaller kernel sum has lost terms
@@ -122,8 +122,7 @@ class Ball(Expansion):
         self.place_boundary(mu)
         qp.tolerance = self.precision * self.radius2 * total
         self.boundary_width = qp.allowed_residual() / total
-        follows_origin = self.kernel.kind == LINEAR and self.centers
-        if follows_origin and self.center_norm2 > 1e6 * abs(mu + self.center_norm2):
+        if self.follows() and self.center_norm2 > 1e6 * abs(mu + self.center_norm2):
             self.review_in = 0  # the origin was left behind
 
     @jit

@@ -14,7 +14,7 @@ import math
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from onlinesvdd._core.balls.quantile import upper_quantile
-from onlinesvdd._core.compiler.jit import jit
+from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.simd import (
     LANES,
     Lanes,
@@ -53,6 +53,7 @@ GROWTH = 1.5
 SPARE_POSITIONS = 64
 # The squared radius sets only the tolerance, so it may be off by this share.
 RADIUS_ERROR = 1 / 16
+ROUGH_TOLERANCE = 1e-5  # on the residual, relative to the sum of the weights
 
 
 @struct
@@ -189,16 +190,28 @@ class Screen(Struct):
             self.cost_of_solves += near.gram.extent
             if self.is_proven() and near.gram.extent <= self.most_positions:
                 return True
-            self.add_roughly(near.gram)
+            self.add_roughly(near.gram, 0, near.gram.n_support)
             self.end_epoch()
-            self.start_epoch(total)
+            self.start_epoch(total, True)
 
     @jit
-    def add_roughly(self, source: Gram) -> None:
-        """Add to every point's product its sum over the support of `source`."""
+    def solve_roughly(self, total: float) -> None:
+        """Move the weights near the optimum, taking the products as exact and proving nothing.
+
+        The products then lack the sums over the support of `near`.
+        """
+        self.start_epoch(total, False)
+        self.near.tolerance = ROUGH_TOLERANCE * total
+        self.near.pose(total - self.base_total, 1.0)
+        self.near.solve()
+        self.record_changes(total)
+
+    @entry
+    def add_roughly(self, source: Gram, first: int, count: int) -> None:
+        """Add to every point's product its sum over a slice of the support of `source`."""
         gram = self.whole.gram
         self.rough.copy_all(gram)
-        mass = self.rough.add_sums(source, gram.product, gram.extent)
+        mass = self.rough.add_sums(source, first, count, gram.product, gram.extent)
         self.rough.add_errors(mass, self.errors, gram.extent)
 
     @jit
@@ -269,19 +282,17 @@ class Screen(Struct):
         self.margin *= min(max(balance ** (1 / 3), 0.5), 2.0)
 
     @jit
-    def restart(self, total: float) -> None:
-        """Start from the points, and the bounds and weights in `whole`."""
+    def clear_products(self) -> None:
+        """Start from the points and weights in `whole`, with every product yet to be summed."""
         gram = self.whole.gram
         gram.reset(self.whole.weights)
         for slot in range(gram.extent):
             gram.product[slot] = self.errors[slot] = 0.0
             self.position_of[slot] = FAR
-        self.add_roughly(gram)
-        self.start_epoch(total)
 
-    @jit
-    def start_epoch(self, total: float) -> None:
-        """Choose the near points, make their products exact, and state their problem."""
+    @entry
+    def start_epoch(self, total: float, is_exact: bool) -> None:
+        """Choose the near points, make their products exact if asked, and state their problem."""
         whole = self.whole
         gram = whole.gram
         near = self.near
@@ -299,7 +310,7 @@ class Screen(Struct):
         for i in range(0, gram.extent, LANES):
             bits = self.leave_far(i, inside_limit, outside_limit)
             while bits:
-                self.state_near(i + trailing_zeros(bits))
+                self.state_near(i + trailing_zeros(bits), is_exact)
                 bits &= bits - 1
         self.inside_limit = inside_limit
         self.base_norm2 = dot(whole.weights, gram.product, gram.extent)
@@ -364,12 +375,12 @@ class Screen(Struct):
         return lane_bits(caps > 0.0) & ~lane_bits(is_inside | is_outside)
 
     @jit
-    def state_near(self, slot: int) -> None:
-        """Make a point near as an epoch starts, with its exact product."""
+    def state_near(self, slot: int, is_exact: bool) -> None:
+        """Make a point near as an epoch starts."""
         whole = self.whole
         gram = whole.gram
         near = self.near
-        if self.errors[slot] > 0:
+        if is_exact and self.errors[slot] > 0:
             gram.product[slot] = gram.evaluate_slot(slot)
             self.errors[slot] = 0.0
         position = self.make_near(slot)

@@ -36,6 +36,7 @@ class Slider(Struct):
     centers: bool  # False where the problem depends on the origin
     tunes_gamma: bool
     review_in: int  # updates until the scale and gamma are next looked at
+    is_urgent: bool  # the scale in force cannot do justice to the row being learned
     stale: bool  # the scaled points or the kernel changed, and `rebuild` is due
 
     def __init__(self, window: Window, kernel: Kernel, *, scales: bool, tunes_gamma: bool) -> None:
@@ -144,9 +145,11 @@ class Slider(Struct):
         self.enter(window.push(weight, time, tag))
         if window.count > window.size:
             self.discard(self.next_to_leave())
-        is_urgent = window.flat_feature_moved or (self.scales and self.centers and is_far(window))
-        self.review_in = 0 if is_urgent else self.review_in - 1
+        is_blurred = self.scales and self.centers and is_far(window)
+        self.is_urgent = window.flat_feature_moved or is_blurred
+        self.review_in = 0 if self.is_urgent else self.review_in - 1
         self.restore()
+        self.is_urgent = False
 
     @jit
     def next_to_leave(self) -> int:
@@ -208,23 +211,43 @@ class Slider(Struct):
     @jit
     def review(self) -> None:
         """Adopt a new scale or gamma if the window calls for one."""
-        window = self.window
-        kernel = self.kernel
-        self.review_in = 1 + window.count // REVIEWS_PER_WINDOW
-        follows = kernel.kind == LINEAR and self.centers
-        if window.total_weight == 0 or not (self.scales or self.tunes_gamma or follows):
-            return
-        self.measure_features()
-        if self.tunes_gamma and kernel.is_radial():
-            self.look_for_gaps()
-        if standardise(window, self.centers) if self.scales else follows and follow_origin(window):
-            window.rescale()
+        if self.take_measurements() and self.retune(self.stale):
             self.stale = True
+
+    @jit
+    def take_measurements(self) -> bool:
+        """Measure the window, and set the time of the next review. False if nothing is tuned."""
+        window = self.window
+        self.review_in = 1 + window.count // REVIEWS_PER_WINDOW
+        if window.total_weight == 0 or not (self.scales or self.tunes_gamma or self.follows()):
+            return False
+        self.measure_features()
+        if self.tunes_gamma and self.kernel.is_radial():
+            self.look_for_gaps()
+        return True
+
+    @jit
+    def follows(self) -> bool:
+        """Whether the origin follows the data even if they are not scaled."""
+        return self.kernel.kind == LINEAR and self.centers
+
+    @jit
+    def retune(self, is_free: bool) -> bool:
+        """Set the scale and gamma from the last measurements, and return whether they changed.
+
+        A small change of gamma is made only if it `is_free`, as all is solved again anyway.
+        """
+        window = self.window
+        if self.scales:
+            has_changed = standardise(window, self.centers)
+        else:
+            has_changed = self.follows() and follow_origin(window)
         if self.tunes_gamma:
             gamma = self.wanted_gamma()
-            if self.stale or gamma_has_moved(window, kernel.gamma, gamma):
-                kernel.gamma = gamma
-                self.stale = True
+            if is_free or has_changed or gamma_has_moved(window, self.kernel.gamma, gamma):
+                self.kernel.gamma = gamma
+                has_changed = True
+        return has_changed
 
     @jit
     def measure_features(self) -> None:
@@ -238,7 +261,7 @@ class Slider(Struct):
     def wanted_gamma(self) -> float:
         return propose_gamma(self.window, self.kernel)
 
-    @jit
+    @entry
     def refresh(self) -> None:
         self.window.limit = self.kernel.input_limit()
         self.window.rescale()

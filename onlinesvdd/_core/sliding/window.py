@@ -7,10 +7,9 @@ import numpy as np
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.simd import (
     LANES,
+    Lanes,
     lane_sum,
     load,
-    maximum,
-    minimum,
     padded,
     splat,
     store,
@@ -49,6 +48,11 @@ _BY_BOTH = ("points", "scaled", "measured")
 
 class InfiniteValue(ValueError):
     """The current row holds an infinity. Whoever knows the feature's name reports it."""
+
+
+@jit
+def scaled_by(values: Lanes | float, offset: float, scale: float, limit: float) -> Lanes | float:
+    return min(max((values - offset) / scale, -limit), limit)
 
 
 @struct
@@ -199,7 +203,7 @@ class Window(Struct):
             else:
                 raise InfiniteValue
             values[j] = value
-            query[j] = min(max((value - offset[j]) / scale[j], -limit), limit)
+            query[j] = scaled_by(value, offset[j], scale[j], limit)
         self.flat_feature_moved = False
         if self.n_flat > 0:
             for j in range(self.n_features):
@@ -215,8 +219,8 @@ class Window(Struct):
         limit = self.limit
         for j in range(self.n_features):
             for i in range(0, self.extent, LANES):
-                value = (load(points, (j, i)) - self.offset[j]) / self.scale[j]
-                store(scaled, (j, i), minimum(maximum(value, -limit), limit))
+                values = load(points, (j, i))
+                store(scaled, (j, i), scaled_by(values, self.offset[j], self.scale[j], limit))
 
     @jit
     def is_out_of_slots(self) -> bool:

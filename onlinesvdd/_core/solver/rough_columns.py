@@ -174,7 +174,7 @@ class RoughColumns(Columns):
         for i in range(0, self.extent, LANES):
             store(product, i, splat(0.0))
         self.rough.copy_all(self)
-        self.error = SUM_ERROR * self.rough.add_sums(self, product, self.extent)
+        self.error = SUM_ERROR * self.rough.add_sums(self, 0, self.n_support, product, self.extent)
         for k in range(self.n_support):
             error = self.rough.error_at(self.support_slots[k])
             self.error += abs(self.support_weights[k]) * error

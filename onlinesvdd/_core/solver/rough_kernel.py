@@ -87,7 +87,7 @@ class RoughKernel(Struct):
             # One spike cannot move the median of three points.
             a = values[0]
             b = values[count // 2]
-            self.origin[j] = max(min(a, b), min(max(a, b), values[count - 1]))
+            self.origin[j] = max(min(a, b), min(max(a, b), values[max(count - 1, 0)]))
             for i in range(0, count, ROUGH_LANES):
                 low = self.coordinates(load(values, i), j)
                 high = self.coordinates(load(values, i + LANES if i + LANES < count else i), j)
@@ -137,16 +137,20 @@ class RoughKernel(Struct):
                 store(out, i, total if left else 1.0 / rough_growth(total) + LEAST_VALUE)
 
     @entry
-    def add_sums(self, source: Support, out: Vector, count: int) -> float:
-        """Add to `out` each copied point's sum over a support. Return the size of its weights."""
+    def add_sums(self, source: Support, first: int, count: int, out: Vector, width: int) -> float:
+        """Add to `out` each copied point's sum over a slice of a support. Return the sum of the
+        sizes of that slice's weights.
+        """
+        stop = min(first + count, source.n_support)
         mass = 0.0
-        for k in range(source.n_support):
+        for k in range(first, stop):
             mass += abs(source.support_weights[k])
-        for first in range(0, source.n_support if mass > 0 else 0, CHUNK):
-            n_centers = self.take_centers(source, first, mass)
-            for i in range(0, count, ROUGH_LANES):
+        for start in range(first, stop if mass > 0 else first, CHUNK):
+            n_centers = min(CHUNK, stop - start)
+            self.take_centers(source, start, n_centers, mass)
+            for i in range(0, width, ROUGH_LANES):
                 sums = self.sum_chunk(i, n_centers, source.kernel.n_features)
-                add_widened(out, i, count, sums, mass)
+                add_widened(out, i, width, sums, mass)
         return mass
 
     @jit
@@ -156,16 +160,13 @@ class RoughKernel(Struct):
             add_widened(out, i, count, self.error_for(load(self.norms, i)) + SUM_ERROR, mass)
 
     @jit
-    def take_centers(self, source: Support, first: int, mass: float) -> int:
-        """Round a chunk of the support, and return its size."""
-        count = min(CHUNK, source.n_support - first)
+    def take_centers(self, source: Support, first: int, count: int, mass: float) -> None:
         for k in range(count):
             self.shares[k] = source.support_weights[first + k] / mass
             for j in range(source.kernel.n_features):
                 self.centers[k, j] = self.coordinates(source.support_points[j, first + k], j)
         if count < CHUNK:
             self.shares[count] = 0.0  # `sum_chunk` takes them in pairs.
-        return count
 
     @jit
     def sum_chunk(self, i: int, n_centers: int, n_features: int) -> Lanes:
