@@ -1,5 +1,6 @@
 """A block of a table. It starts as the cells were written, and each stage adds what it has read."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import repeat
@@ -37,6 +38,9 @@ class Block:
         column = self.frame.get_column(name, default=None)
         return pl.Series(name).clear(len(self)) if column is None else column
 
+    def add(self, name: str, column: pl.Series) -> None:
+        self.frame = self.frame.hstack([column.alias(name)])
+
     def array(self, name: str) -> np.ndarray | None:
         return self.frame[name].to_numpy(writable=True) if name in self.frame else None
 
@@ -58,13 +62,19 @@ def as_text(column: pl.Series) -> pl.Series:
     return text.set(empty, None) if (empty := text == "").any() else text
 
 
-def mostly(test: Callable[[str], object], column: pl.Series) -> bool:
-    """Return whether at least half of a column's first cells pass the test."""
+def first_cells(column: pl.Series) -> list[str]:
     # On so few cells Python is quicker than Polars, which counts in a table of many columns.
     first = (column.drop_nulls() if column.has_nulls() else column).slice(0, SAMPLE_ROWS)
     first = first if first.dtype in (pl.String, pl.Float64) else as_text(first)
-    cells = [text for cell in first if cell is not None and (text := str(cell).strip())]
-    return bool(cells) and 2 * sum(bool(test(cell)) for cell in cells) >= len(cells)
+    return [text for cell in first if cell is not None and (text := str(cell).strip())]
+
+
+def mostly(test: Callable[[str], object] | str, column: pl.Series) -> bool:
+    """Return whether at least half of a column's first cells pass a test, or hold a pattern."""
+    passed = list(
+        map(re.compile(test).search if isinstance(test, str) else test, first_cells(column))
+    )
+    return 2 * sum(map(bool, passed)) >= len(passed) > 0
 
 
 def map_unique(cells: pl.Series, read: Callable[[Any], object], kind: Any = float) -> pl.Series:

@@ -1,47 +1,54 @@
-"""Dates in any spelling, as seconds since 1970.
-
-ISO 8601 is parsed by Polars. Any other spelling goes to dateutil, which reads nearly all of them
-but is slow: so the minutes and seconds are taken out first, and it sees each hour only once.
-"""
+"""Dates in any spelling, as seconds since 1970. A cell shows its pattern, and Polars applies it."""
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 import numpy as np
 import polars as pl
-from dateutil import parser
 
 from onlinesvdd.cli.console import InputError
 from onlinesvdd.cli.reading.block import map_unique
 
 DAY = 86_400.0
-ISO = re.compile(r"\d{4}(-?)\d\d\1\d\d([T ])\d\d(:?)\d\d\3\d\d(\.\d+)?(Z|[-+]\d\d:?\d\d)?$")
-CLOCK = re.compile(r"\d\d?:(\d\d|\d\d?:\d\d?([.,:]\d+)?)\s*([ap]m|Z|[-+]\d\d:?\d\d)?$", re.I)
-WHOLE_DATE = re.compile(
-    r"(?i)\b\d{4}([-/.])\d\d?\1\d|\b\d\d?([-/.])\d\d?\2\d\d(\d\d)?\b"
-    r"|^(19|20)\d{6}(T?\d{6}|T?\d{4}$|$| )|\d.*[a-z]{3}.*\d\d|[a-z]{3}.*\d\D+\d\d"
-)
-UNORDERED = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)\b")
-# After a sign, the hours and minutes are those of an offset.
-MINUTES = r"([^-+:\d]\d\d?):([0-5][0-9])(?::([0-5][0-9]|60)(?:[.,:]([0-9]+))?)?"
-END_OF_DAY = r"([ T_])24(:00(?::00(?:[.,:]0+)?)?(?:[^\d:.,]|$))"
-# A date and a time of day with any marks between their parts, which dateutil takes for offsets.
-LOOSE = r"^ ?(?:DT#)?(\d+[-/.]\w+[-/.]\d+)[ T_:-](\d\d?)[-.:](\d\d)[-.:](\d\d)"
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+ALONE = r"(?<![\w.:/-])(?<!%. )(?<!%., )"  # not inside a number, and not after a date
+# Each way to write a part of a date, with its codes for `strptime`. They are replaced in turn.
+# The numbered fields are the day, the month and the year, in an order that is yet to be settled.
+CODES = {
+    rf"^\d{{4}}(\W*){MONTH}(\W*)\d\d?": r"%Y\1%B\2%d",
+    rf"\b\d\d?(\W*){MONTH}(\W*)\d{{4}}": r"%d\1%B\2%Y",
+    rf"\b\d\d?(\W*){MONTH}(\W*)\d\d": r"%d\1%B\2%y",
+    rf"{MONTH}(\W+)\d\d?(\W.*?)\b(?:19|20)\d\d\b": r"%B\1%d\2%Y",
+    ALONE + r"\d{4}([-/.])\d\d?\1\d\d?": r"%Y\1%m\1%d",
+    ALONE + r"\d\d?([-/.])\d\d?\1\d{4}": r"{0}\1{1}\1%Y",
+    ALONE + r"\d\d?([-/.])\d\d?\1\d\d": r"{0}\1{1}\1{2}",
+    r"^(?:19|20)\d\d[01]\d[0-3]\d": "%Y%m%d",
+    r"^(?:19|20)\d\d-\d{3}\b": "%Y-%j",
+    r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*": "%A",
+    r"\d\d?([-.:])\d\d?\1\d\d?": r"%H\1%M\1%S",
+    r"(%[djYy][ T_]?)\d{6}": r"\1%H%M%S",
+    r"(%[djYy][ T_]?)\d{4}": r"\1%H%M",
+    r"(%S[.,:])\d+": r"\1%f",
+    r"((?-i:%M).*|:\d\d[ A-Z]*)[-+]\d\d?(:?\d\d)?": r"\1%z",
+    r"(?<![\d+])\d\d?([.:h])\d\d?": r"%H\1%M",
+    r"%H(.*)[ap]m\b": r"%I\1%p",
+}
+# A whole date has a day, and beside its codes only marks, the name of a zone and a remark on it.
+WHOLE = re.compile(r"(?=.*(%[dj]|\{0))(DT#|')?(?=[%{])(%\w|\{\d}|[A-Z_ahtz]|[^\w%{}])*(\(\D*\))?$")
+FLOURISH = r"(?i)(sep)t\b|(\d)(?:st|nd|rd|th)\b|([ap])\.\s?(m)\."  # Sept, 3rd and p. m.
+END_OF_DAY = r"([ T_])24(:?00(?::?00(?:[.,:]0+)?)?(?:[^\d:.,]|$))"
+FIRST_DATE = -30_610_224_000  # the year 1000, since %Y takes the 24 of 14/03/24 for a year too
+MOST_SPELLINGS = 20  # in one block
 
 
-def as_date(cell: str) -> datetime | None:
-    return next(filter(None, (_parse(cell, order) for order in orders_of(cell))), None)
-
-
-def orders_of(cell: str) -> list[str]:
-    """Return the orders of day, month and year in which people write a date of this shape."""
-    if not (found := UNORDERED.search(re.sub(LOOSE, r"\1", cell))):
-        return ["ymd"]
-    if found[2] == ".":
-        return ["dmy"]
-    return ["dmy", "mdy", "ymd"] if len(found[4]) == 2 else ["dmy", "mdy"]
+@lru_cache(maxsize=4096)
+def pattern_of(cell: str) -> str:
+    """Return how a cell spells its date, or nothing if it is no date."""
+    cell = re.sub(FLOURISH, r"\1\2\3\4", cell)
+    for shape, codes in CODES.items() if 4 < len(cell) < 80 else ():
+        cell = re.sub(shape, codes, cell, count=1, flags=re.IGNORECASE)
+    return cell if WHOLE.match(cell) else ""
 
 
 def settle_order(orders: list[str], blocks: Iterable[pl.Series]) -> list[str]:
@@ -53,49 +60,51 @@ def settle_order(orders: list[str], blocks: Iterable[pl.Series]) -> list[str]:
     cells = pl.Series(dtype=pl.String)
     for block in blocks:
         cells = pl.concat([cells.tail(1), block.drop_nulls()])
-        read = {order: to_seconds(cells, order) for order in orders}
-        fewest = min(np.isnan(seconds).sum() for seconds in read.values())
-        orders = [order for order in orders if np.isnan(read[order]).sum() == fewest]
-        steps = np.abs([np.diff(read[order]) for order in orders])
-        leaps = ((steps > 20 * DAY) & (steps.min(axis=0) < DAY)).any(axis=1)
-        orders = [order for order, leap in zip(orders, leaps, strict=True) if not leap] or orders
-        if len(orders) == 1:
+        read = np.array([to_seconds(cells, order) for order in orders])
+        steps = abs(np.diff(read))
+        leaps = ((steps > 20 * DAY) & (np.fmin.reduce(steps) < DAY)).any(axis=1)
+        faults = 2 * np.isnan(read).sum(axis=1) + leaps
+        if len(orders := np.array(orders)[faults == faults.min()].tolist()) == 1:
             break
     return orders
 
 
 def to_seconds(cells: pl.Series, order: str) -> np.ndarray:
-    """Return NaN for what is no date. A date without a zone counts as UTC, whatever the host's."""
-    seconds = np.full(len(cells), np.nan)
-    if found := ISO.match(str(cells.drop_nulls().first())):
-        dash, gap, colon, fraction, zone = found.groups()
-        pattern = f"%Y{dash}%m{dash}%d{gap}%H{colon}%M{colon}%S"
-        seconds = by_pattern(cells, pattern + "%.f" * bool(fraction) + "%z" * bool(zone))
-    if len(rest := np.flatnonzero(np.isnan(seconds) & cells.is_not_null().to_numpy())):
-        text = " " + cells.gather(rest).str.replace(LOOSE, "$1 $2:$3:$4")
-        hours = map_unique(text.str.replace(MINUTES, "$1:00"), lambda it: _timestamp(it, order))
-        parts = text.str.extract_groups(MINUTES).struct.unnest().fill_null("0")
-        within = 60 * parts["2"].cast(float) + (parts["3"] + "." + parts["4"]).cast(float)
-        is_past_end = parts["1"].str.ends_with("24") & (within > 0)  # 24:30 may be of either day
-        seconds[rest] = (hours + within).set(is_past_end, None).to_numpy()
+    """Read by the first cell's pattern, and then by one for each shape of cell that is left."""
+    seconds = _read_like(str(cells.first()), cells, order)
+    if len(rest := cells.filter(np.isnan(seconds)).drop_nulls()):
+        shapes = rest.str.replace_all(r"\d", "0")
+        for cell in rest.filter(shapes.is_first_distinct()).head(MOST_SPELLINGS):
+            seconds = np.where(np.isnan(seconds), _read_like(cell, cells, order), seconds)
     return seconds
 
 
+def _read_like(example: str, cells: pl.Series, order: str) -> np.ndarray:
+    order = "dmy" if order == "ymd" and "{1}.%Y" in pattern_of(example) else order
+    pattern = pattern_of(example).format(*(f"%{part}" for part in order))
+    cells = cells.str.replace_all(FLOURISH, "$1$2$3$4") if re.search(FLOURISH, example) else cells
+    has_day = re.search("%[dj]", pattern)
+    return by_pattern(cells, pattern) if has_day else np.full(len(cells), np.nan)
+
+
 def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
-    """Read by a pattern of Python's `strptime`, whose fractions and zones Polars spells apart."""
-    if found := re.search(r"([.,:])%f", pattern):
-        cells = cells.str.replace(rf"(:\d\d)[{found[1]}](\d+(?:[^\d.,:]|$))", "$1.$2")
-    pattern = re.sub(r"[.,:]%f", "%.f", pattern).replace("%f", "%6f").replace("%z", "%#z")
+    """Read by a pattern of Python's `strptime`, or give NaN. A date with no zone counts as UTC."""
     if re.search("%[HI]", pattern) and "%M" not in pattern:  # Polars wants both or neither
         return by_pattern(cells + ":00", pattern + ":%M")
+    if re.search("[,:]%f", pattern):  # and it knows a fraction only after a point
+        cells = cells.str.replace(r"([:.]\d\d)[,:](\d+(?:[^\d.,:]|$))", "$1.$2")
+    if re.search("(GMT|UTC)%z", pattern):  # and no GMT+2
+        cells = cells.str.replace(r"([CT][-+])(\d)\b", "${1}0$2")
+    pattern = re.sub(r"[.,:]%f", "%.f", pattern).replace("%f", "%6f").replace("%z", "%#z")
     try:
         moments = cells.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"--time-format {pattern!r}: {str(error).splitlines()[0]}") from error
-    if moments.has_nulls() and (ends := cells.str.contains(END_OF_DAY).fill_null(False)).any():
-        starts = cells.str.replace(END_OF_DAY, "${1}00$2")
-        return by_pattern(starts, pattern) + DAY * ends.to_numpy()
-    return moments.dt.epoch("us").to_numpy() / 1e6
+    seconds = moments.to_physical().to_numpy() / 1e6
+    if moments.has_nulls() and (ends := cells.str.contains(END_OF_DAY) & moments.is_null()).any():
+        starts = cells.set(~ends, None).str.replace(END_OF_DAY, "${1}00$2")
+        seconds = np.fmax(seconds, by_pattern(starts, pattern) + DAY)
+    return np.where(seconds < FIRST_DATE, np.nan, seconds)
 
 
 def offsets(cells: pl.Series) -> pl.Series:
@@ -108,33 +117,3 @@ def offsets(cells: pl.Series) -> pl.Series:
 def _offset(ending: str) -> float:
     found = re.fullmatch(r"[^-+]*([-+])(\d\d?):?(\d\d)?", ending)
     return int(found[1] + "60") * (60.0 * int(found[2]) + int(found[3] or 0)) if found else 0.0
-
-
-def _timestamp(cell: str, order: str) -> float | None:
-    moment = _parse(cell.strip(), order)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
-
-
-@lru_cache(maxsize=1024)
-def _parse(cell: str, order: str) -> datetime | None:
-    cell = re.sub(LOOSE, r"\1 \2:\3:\4", cell).replace(" @ ", " ")
-    if len(cell) > 60 or not WHOLE_DATE.search(cell):
-        return None
-    if found := UNORDERED.search(cell):
-        # Rewritten year first, since dateutil quietly swaps a day and a month that do not fit.
-        order = "dmy" if order == "ymd" and len(found[4]) == 4 and found[2] == "." else order
-        part = dict(zip(order, (found[1], found[3], found[4]), strict=True))
-        year = parser.parserinfo().convertyear(int(part["y"]))
-        if int(part["m"]) > 12 or len(part["d"]) > 2:
-            return None
-        cell = cell.replace(found[0], f"{year}-{part['m']}-{part['d']}")
-    cell = re.sub(r"(GMT|UTC|Z)(?=[-+]\d)", "", cell)  # dateutil reads GMT+1 as POSIX does: west
-    cell = re.sub(r"(:\d\d:\d\d):(\d{3})", r"\1.\2", cell)
-    cell, days = re.subn(END_OF_DAY, r"\g<1>00\2", cell)
-    try:
-        moment = parser.parse(cell, default=datetime.min, tzinfos=lambda _name, east: east)
-        moment += timedelta(days)
-        moment.utcoffset()
-    except (ValueError, OverflowError):
-        return None
-    return moment if moment.year > 1 else None

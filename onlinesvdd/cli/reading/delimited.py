@@ -1,21 +1,15 @@
 """CSV and its relatives: cut text into records, and read each by the header above it."""
 
+from statistics import mode
+
 import polars as pl
 
 from onlinesvdd.cli.console import InputError, plural
 from onlinesvdd.cli.reading.block import Block
-from onlinesvdd.cli.reading.layout import (
-    Layout,
-    find_layout,
-    first_section,
-    fits,
-    is_value,
-    usual_width,
-)
+from onlinesvdd.cli.reading.cells import is_value
+from onlinesvdd.cli.reading.layout import Layout, find_layout, fits
 
 LAYOUT_LINES = 200  # the table must start within these
-HEADER_LINES = 5
-SAMPLE_COLUMNS = 20
 CELL_LINES = 1000  # a quote that is still open after so many lines was never meant to close
 OPENED = r' *"(?:[^"]|"")*'  # a quoted cell, up to its closing quote
 SEPARATORS = "\t;|,"  # the comma is last, as it also marks decimals
@@ -24,8 +18,9 @@ SPACED = [r"\d+[-/.]\w+[-/.]\d+ \d+:\S+(?: [AP]M)?|\S+", r"\S+", r"\S+(?: \S+)*"
 
 
 class Delimited:
-    def __init__(self, may_be_empty: bool) -> None:
-        self.may_be_empty = may_be_empty  # one file of several may hold only its header
+    def __init__(self, heading_lines: int, live: bool) -> None:
+        self.heading_lines = heading_lines  # that may stand alone, in a table with no rows
+        self.live = live
         self.layout: Layout | None = None  # of the latest header
         self._at_heading = False  # of a later header
 
@@ -37,28 +32,24 @@ class Delimited:
         blocks: list[Block] = []
         while len(records):
             if self._at_heading or not (layout := self.layout):
-                if not (layout := self._find_layout(records[:LAYOUT_LINES], last)):
+                top = records[:LAYOUT_LINES]
+                layout = find_layout(top, last or len(top) == LAYOUT_LINES, self.layout)
+                is_empty = last and not self.layout and len(top) > self.heading_lines
+                if not layout and (is_empty or len(top) == LAYOUT_LINES):
+                    raise InputError(
+                        f"Lines {top['line'][0]} to {top['line'][-1]} hold no rows of numbers. "
+                        "Expected JSON Lines, or cells parted by commas, semicolons, tabs, bars or "
+                        'spaces. If it was saved as "Unicode", give --encoding utf-16.'
+                    )
+                if not layout:
                     return blocks, records["line"][0]
                 self.layout = layout
                 records = records[len(layout.heading) :]
             gap = r"\s" if self._separator in SPACED else self._separator
-            rows, records = layout.cut(records, gap)
+            rows, records = layout.cut(records, gap, self.live)
             self._at_heading = len(records) > 0
             blocks.append(self._block(rows, layout))
         return blocks, end
-
-    def _find_layout(self, records: pl.DataFrame, last: bool) -> Layout | None:
-        complete = last or len(records) == LAYOUT_LINES
-        layout = find_layout(records, complete, self.layout)
-        # A file may end in a few words.
-        allowed = LAYOUT_LINES if self.layout else HEADER_LINES if self.may_be_empty else 2
-        if not layout and complete and len(records) >= allowed:
-            raise InputError(
-                f"Lines {records['line'][0]} to {records['line'][-1]} hold no rows of numbers. "
-                "Expected JSON Lines, or cells parted by commas, semicolons, tabs, bars or spaces. "
-                'If it was saved as "Unicode", give --encoding utf-16.'
-            )
-        return layout
 
     def _block(self, rows: pl.DataFrame, layout: Layout) -> Block:
         cells = rows["cells"].list
@@ -75,13 +66,12 @@ class Delimited:
 def _find_separator(text: str) -> str:
     """Take the separator that lays bare the most values. Spaces must also fit more lines."""
     opening = "\n".join([*text.split("\n", LAYOUT_LINES)[:-1], ""])
-    values = {}
-    fitted = {}
+    values, fitted = {}, {}
     for one in (*SEPARATORS, *SPACED):
-        rows = _split(opening, 1, one, more=False)[0]["cells"].to_list()
-        width = usual_width([row for row in first_section(rows) if any(map(is_value, row))])
-        values[one] = sum(sum(map(is_value, row[:SAMPLE_COLUMNS])) for row in rows if row[1:])
-        fitted[one] = sum(fits(row, width) for row in rows if width > 1)
+        lines = _split(opening, 1, one, more=False)[0]["cells"].to_list()
+        width = mode([len(line) for line in reversed(lines) if any(map(is_value, line))] or [0])
+        values[one] = sum(sum(map(is_value, line[:20])) for line in lines if line[1:])
+        fitted[one] = sum(fits(line, width) for line in lines if width > 1)
     mark = max(SEPARATORS, key=lambda mark: (values[mark], fitted[mark]))
     spaces = max(SPACED, key=lambda one: min(fitted[one], 2 * values[one]))
     if values[spaces] >= values[mark] and fitted[spaces] > fitted[mark]:

@@ -2,34 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
-from itertools import accumulate, pairwise, starmap
-from statistics import mode
+from itertools import pairwise
 
 import polars as pl
 
 from onlinesvdd.cli.console import InputError, plural
-from onlinesvdd.cli.reading.dates import CLOCK, as_date
-from onlinesvdd.cli.reading.names import TIME_NAME, fold
-from onlinesvdd.cli.reading.numbers import NO_READING, QUANTITY, is_number
+from onlinesvdd.cli.reading.cells import holds_values, is_date, is_text, is_value, is_word
+from onlinesvdd.cli.reading.names import COMMON_UNIT, NOTE_NAME, TIME_NAME, TIME_WORD, fold
 
-Row = list[str]
-SAMPLE_ROWS = 12
-SAMPLE_COLUMNS = 100
-DATE_COLUMNS = 3
-SECTION_ROWS = 5  # a title has fewer lines in a row that start with a value
-COMMON_UNIT = re.compile(
-    r"(?i)(units?|\w{0,4}([/%°]|\\x..)\w{0,3}|deg.*|m?[sv]|m?bar|[hkm]?(pa|wh?|hz)|psi|[glrp]pm"
-    r"|m[am]|hr|kgf?|(?-i:[CFKLN]))$"
-)
+Line = list[str]
 TIMED = re.compile(r"(?i)time|date|^sec$")
-TIME_WORD = re.compile(r"(?i)time|date|datum|zeit|\b(ts?|temps|heure|fecha|h?ora|tij?d|data)\b")
-NOTE_NAME = re.compile(  # a column that a logger writes only when there is something to say
-    r"(?i)(\b|_)(comment|note|remark|annotation|message|event|marker|flag|alarm|error"
-    r"|started|stopped|(at|de)tached|connected|button|(bad|good|low) battery|end of file)s?(\b|_)"
-)
+RUN = 5  # so many lines of one shape are a table
 
 
 @dataclass
@@ -37,10 +21,11 @@ class Layout:
     """How to read the rows below one heading."""
 
     heading: pl.DataFrame  # its records: titles, the header and units
-    header: Row
+    header: Line
     width: int  # a row has at least so many cells
     reach: int  # the last column that holds values
-    labels: Row  # that open the heading's settings, such as `Date` in `Date,2024-03-14`
+    dated: bool
+    labels: Line  # that open the heading's settings, such as `Date` in `Date,2024-03-14`
 
     @property
     def names(self) -> list[str]:
@@ -49,199 +34,170 @@ class Layout:
             name = cell or ("index" if n == 1 and any(self.header) else f"column {n}")
             while name in names:
                 name += f" ({n})"
-            names[name] = None
+            names[name.replace("\n", " ")] = None
         return list(names)
 
-    def cut(self, records: pl.DataFrame, gap: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    def cut(self, records: pl.DataFrame, gap: str, live: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Return the rows without repeats of this heading, and the records from another one on."""
         first = records["cells"].list.first()
-        known = self.heading["text"].filter(self.heading["text"].str.contains(r"\pL"))
-        is_repeat = records["text"].is_in(known.to_list()) | first.is_in(self.labels)
+        known = [text for text in self.heading["text"] if any(map(str.isalpha, text))]
+        is_repeat = records["text"].is_in(known) | first.is_in(self.labels)
         # A header has no cell that starts as a number does, unless it names sensors by number.
         suspect = ~records["text"].str.contains(rf'(^|[{gap}])[ "]*[-+.0-9]')
         suspect |= (first == self.header[0]) & is_word(self.header[0])
-        for at, _, _, row in records.with_row_index().filter(suspect, ~is_repeat).iter_rows():
+        for at, _, _, line in records.with_row_index().filter(suspect, ~is_repeat).iter_rows():
             start = at
             while start and is_repeat[start - 1]:
                 start -= 1
-            below = records["cells"][at + 1 : at + 2].to_list()
-            if self._is_header(row, below, is_below_repeat=start < at):
+            verdict = (start < at and is_text(line)) or self.is_header(line)
+            if verdict or (verdict is None and not live):  # in doubt, a feed goes on as it was
                 return records[:start].filter(~is_repeat[:start]), records[start:]
         return records.filter(~is_repeat), records.clear()
 
-    def outnames(self, line: Row, width: int, reach: int) -> bool:
-        """Whether a later line is astray: it has fewer names, yet the rows keep their cells."""
-        keeps_cells = self.width <= width <= len(self.header) and reach >= self.reach
-        return keeps_cells and sum(map(bool, line)) < sum(map(bool, self.header))
+    def is_header(self, line: Line) -> bool | None:
+        """Whether a later line is a header, or None if it may as well be a remark.
 
-    def _is_header(self, row: Row, below: list[Row], is_below_repeat: bool) -> bool:
-        shared = len(set(map(fold, filter(None, self.header))).intersection(map(fold, row)))
-        worded = any(map(is_word, row)) and not any(map(is_value, row))
-        whole = len(row) >= len(self.header) or (row[0] == self.header[0] and len(row) > 1)
-        # A line of other names, one for each column, is a header too, unless it is a comment.
-        renamed = len(set(filter(is_word, row))) == len(row) > 1 and row[0][0] != "#"
-        renamed &= 2 * sum(map(_is_unit, row)) <= len(row)
-        # Amid dated rows of the same width, words that do not name the time are a remark.
-        if len(row) == len(self.header) and any(map(_has_date, below)):
-            renamed &= any(map(TIME_WORD.search, row)) or not TIME_WORD.search(str(self.header))
-        return shared > 1 or (worded and (is_below_repeat or (whole and (shared > 0 or renamed))))
+        It is judged alone, so it does not matter what has arrived with it. It needs two known
+        names, or a name for each column and the time's where it was.
+        """
+        shared = len(set(map(fold, filter(None, self.header))).intersection(map(fold, line)))
+        is_whole = len(line) >= len(self.header) or (line[0] == self.header[0] and len(line) > 1)
+        is_renamed = len(set(filter(is_word, _without_units(line)))) == len(line) > 1
+        if shared > 1 or not (is_whole and is_text(line) and (shared or is_renamed)):
+            return shared > 1
+        was, now = ([bool(TIME_WORD.search(cell)) for cell in it] for it in (self.header, line))
+        if any(map(min, was, now)) if any(was) else shared or any(now):
+            return True
+        return None if shared or any(now) or not any(was) else False
 
 
 def find_layout(records: pl.DataFrame, complete: bool, before: Layout | None) -> Layout | None:
     """Return None if the records hold no table, or if it takes more of them to tell."""
-    rows = first_section(records["cells"].to_list())
-    body = [row for row in rows if any(map(is_value, row))]
-    width = usual_width(body)
-    sample = [row for row in body if len(row) == width]
-    sample = sample[len(sample) // 2 :][-SAMPLE_ROWS:]  # below any titles
-    valued = [n for n, column in enumerate(zip(*sample, strict=True)) if _holds_values(column)]
-    last_text = max((at for at, row in enumerate(rows) if _is_text(row)), default=0)
-    # Above the header, a word before values labels a setting, unless the rows have words there.
-    titles = [] if any(is_word(row[0]) for row in sample) else rows[:last_text]
-    labels = [row[0] for row in titles if is_word(row[0]) and row in body]
-    data = [at for at, row in enumerate(rows) if len(row) == width and row[0] not in labels]
-    data = [at for at in data if _is_data(rows[at], valued)]
-    if all(map(_has_date, sample)):
-        data = [at for at in data if at > last_text or _has_date(rows[at])]
-    if not data or (not complete and sum(len(row) == width for row in rows) < 2):
+    lines = records["cells"].to_list()
+    first, sample, valued = _find_rows(lines, complete)
+    if not sample or (not complete and sum(len(it) == len(sample[0]) for it in lines) < 2):
         return None
-    counting = [str(n) for n in range(width)]  # as pandas heads the columns of an array
-    if data[1:] and "1" in rows[0] and rows[0] in (counting, ["", *counting[:-1]]):
-        del data[0]
-    above = [row for row in rows[: data[0]] if row in body or _is_text(row)]
+    width, dated, labelled = _shape(sample[0])
+    above = [line for line in lines[:first] if is_text(line) or _shape(line)]
     # The rows may end in a separator that the header lacks.
-    fitting = [row for row in above if fits(row, width) or valued[-1] < len(row) == width - 1]
-    header = _best_header(fitting) if fitting else next(filter(_is_text, above[-1:]), [])
-    named = [header, *filter(_is_text, fitting)]
-    ends = [at + 1 for at in range(data[0]) if rows[at] in named]
-    heading = records[: max(ends, default=data[0])]
-    if before and before.outnames(header, width, valued[-1]):
+    fitting = [line for line in above if fits(line, width) or valued[-1] < len(line) == width - 1]
+    header = _best_header(fitting) if fitting else next(filter(is_text, above[-1:]), [])
+    ends = [at + 1 for at in range(first) if lines[at] in [header, *filter(is_text, fitting)]]
+    heading = records[: max(ends, default=first)]
+    for line, below in pairwise(lines[: len(heading)]):
+        if line[:1] == header[:1] and is_text(line) and _shape(below)[1:] == (dated, labelled):
+            return find_layout(heading[:-1], True, before)  # a short table comes first
+    names = list(filter(None, header))
+    where = names and f"Line {heading['line'][-1]} names {plural(len(names), 'column')}"
+    goes_on = before and before.width <= width <= len(before.header) and dated == before.dated
+    if before and goes_on and valued[-1] >= before.reach:  # so the line may be astray
         known = map(fold, before.header)
-        if all(fold(name) in known for name in header if name):  # and in that order
+        is_short = len(names) < sum(map(bool, before.header))
+        if is_short and all(fold(name) in known for name in names):  # and in that order
             return replace(before, heading=heading)
-        raise _misfit(heading, header, width)
-    if header and not fitting:
-        if len(header) != width - 1 or not _has_row_names(header, sample, records["text"][data[0]]):
-            raise _misfit(heading, header, width)
-        header = ["", *header]
-    header = header if any(header[width:]) else (header + [""] * width)[:width]
-    if header[1:] and not any(header[1::2]) and all(map(as_date, sample[0][::2])):
-        # PI DataLink puts a tag's name above its times, and none above its values.
-        tags = header[: width - 1 : 2]
-        if all(tags) and width % 2 == 0 and not any(map(TIME_NAME.search, tags)):
-            header = [name for tag in tags for name in (f"{tag} time", tag)]
+        if is_short or before.is_header(header) is None:
+            advice = "Delete it, or give the rows from that header on as another file."
+            raise InputError(f"{where}, and may be a new header or a remark. {advice}")
+    if names and not fitting and not _lacks_row_names(header, sample, records["text"][first]):
+        raise InputError(
+            f"{where}, but the rows below have {plural(width, 'cell')}. Mend the header; or, if "
+            "the cells have decimal commas, quote them or part them with semicolons."
+        )
+    header = _complete(header if fitting else ["", *header], sample[0])
     # One row with a note does not show that all have that cell.
     notes = (n for n in range(valued[-1] + 1, width) if NOTE_NAME.search(header[n]))
     least = next((n for n in notes if sum(bool(row[n]) for row in sample) < 2), width)
-    labels = [row[0] for row in rows[: len(heading)] if row[0] in labels and row[0] != header[0]]
-    return Layout(heading, [name.replace("\n", " ") for name in header], least, valued[-1], labels)
+    settings = [line for line in lines[: len(heading)] if _shape(line) and not labelled]
+    labels = [line[0] for line in settings if is_word(line[0]) and line[0] != header[0]]
+    return Layout(heading, header, least, valued[-1], bool(dated), labels)
 
 
-def usual_width(rows: list[Row]) -> int:
-    return mode(map(len, reversed(rows))) if rows else 0
-
-
-def fits(row: Row, width: int) -> bool:
+def fits(line: Line, width: int) -> bool:
     """A line may end in a separator, and a header in notes that the rows leave out."""
-    return len(row) >= width and (row[width:] in ([], [""]) or bool(NOTE_NAME.search(row[width])))
+    rest = line[width:]
+    return len(line) >= width and (rest in ([], [""]) or bool(NOTE_NAME.search(rest[0])))
 
 
-@lru_cache(maxsize=4096)
-def is_value(cell: str) -> bool:
-    with_unit = re.match(QUANTITY, cell) and re.search(r"[\s.,%°]", cell)  # 5V may be a name
-    clock = CLOCK.match(re.sub(r"^[\d ./-]+ ", "", cell))
-    return bool(is_number(cell) or with_unit or clock or as_date(cell))
+def _shape(line: Line) -> tuple[int, ...]:
+    """For a line with values, return its width, if it has a date, and if a label opens it."""
+    labelled = not is_value(next(filter(None, line), ""))
+    return (len(line), any(map(is_date, line[:20])), labelled) if any(map(is_value, line)) else ()
 
 
-def is_word(cell: str) -> bool:
-    return bool(cell) and not is_value(cell) and not re.match(NO_READING, cell)
+def _find_rows(lines: list[Line], complete: bool) -> tuple[int, list[Line], list[int]]:
+    """Return where the rows start, a sample of them, and the columns that hold values.
+
+    They have the first shape that is common. Titles and settings are rarer, or lack the dates that
+    most lines have, or have labels.
+    """
+
+    def is_row(line: Line) -> bool:  # a header may name its sensors by number, but not the first
+        cells = [line[n] for n in valued[:100] if len(line) == len(sample[0]) and line[n]]
+        return holds_values(cells) and not is_word(cells[0])
+
+    shapes = [_shape(line) for line in lines]
+    counts = Counter(filter(None, shapes))
+    dated = 2 * sum(n for shape, n in counts.items() if shape[1]) >= counts.total()
+    merits = {
+        it: (int(it[1] == dated), not it[2], n * it[2]) for it, n in counts.items() if n >= RUN
+    }
+    # A feed need not wait for so many, if nothing else has values and they look like no setting.
+    if not merits and (complete or (shapes[-1] and len(counts) == 1 and shapes[-1][1:] != (0, 1))):
+        merits = {it: (n, not it[2], it[0]) for it, n in counts.items()}
+    best = max(merits, key=merits.__getitem__, default=None)
+    alike = [at for at, shape in enumerate(shapes) if shape == best]
+    sample = [lines[at] for at in alike[len(alike) // 2 :][:12]]
+    valued = [n for n, cells in enumerate(zip(*sample, strict=True)) if holds_values(cells)]
+    first = next((at for at in alike if is_row(lines[at])), -1)
+    while first > 0 and is_row(lines[first - 1]):
+        first -= 1
+    counting = [str(n) for n in range(len(lines[0]))]  # as pandas heads the columns of an array
+    first += bool(alike[1:] and "1" in lines[0] and lines[0] in (counting, ["", *counting[:-1]]))
+    return first, sample if first >= 0 else [], valued
 
 
-def _is_text(row: Row) -> bool:
-    """Whether a line has no values, and is no row of `Bad` readings either."""
-    has_letters = any(map(str.isalpha, "".join(row)))
-    return not any(map(is_value, row)) and (any(map(is_word, row)) or not has_letters)
+def _complete(header: Line, row: Line) -> Line:
+    """Fit a header to a row. PI DataLink puts a tag's name above its times, not its values."""
+    header = header if any(header[len(row) :]) else (header + [""] * len(row))[: len(row)]
+    tags = [tag for tag in header[::2] if tag and not TIME_NAME.search(tag)]
+    if 2 * len(tags) == len(row) and not any(header[1::2]) and all(map(is_date, row[::2])):
+        return [name for tag in tags for name in (f"{tag} time", tag)]
+    return header
 
 
-def _is_unit(cell: str) -> bool:
-    return bool(COMMON_UNIT.match(cell))
-
-
-def _has_date(row: Row) -> bool:
-    return any(map(as_date, row[:DATE_COLUMNS]))
-
-
-def _holds_values(cells: Sequence[str]) -> bool:
-    return sum(map(is_value, cells)) > sum(map(is_word, cells))
-
-
-def _is_data(row: Row, valued: list[int]) -> bool:
-    # A header may name its sensors by number, but hardly its first column.
-    cells = [row[n] for n in valued[:SAMPLE_COLUMNS] if row[n]]
-    return _holds_values(cells) and not is_word(cells[0])
-
-
-def _misfit(heading: pl.DataFrame, header: Row, width: int) -> InputError:
-    return InputError(
-        f"Line {heading['line'][-1]} names {plural(sum(map(bool, header)), 'column')}, but the "
-        f"rows below have {plural(width, 'cell')}. Mend the header; or, if the cells have decimal "
-        "commas, quote them or part them with semicolons."
-    )
-
-
-def first_section(rows: list[Row]) -> list[Row]:
-    """Cut the rows where a word follows values: a second header may start there."""
-    firsts = [next(filter(None, row), "") for row in rows]
-    run = 0
-    for at, first in enumerate(firsts):
-        if is_word(first) and (run >= SECTION_ROWS or (run and first in firsts[:at])):
-            # A table with no dates, such as a list of channels, is a title to a longer, dated one.
-            is_dated = any(map(_has_date, rows[at - run : at]))
-            if is_dated or sum(map(_has_date, rows[at:])) <= run:
-                return rows[:at]
-        run = 0 if is_word(first) else run + is_value(first)
-    return rows
-
-
-def _has_row_names(header: Row, sample: list[Row], line: str) -> bool:
+def _lacks_row_names(header: Line, sample: list[Line], text: str) -> bool:
     """R leaves their column out of the header. A decimal comma makes one more cell, too."""
     names = {row[0] for row in sample if not re.fullmatch(r"-?\d+[.,]\d+", row[0])}
-    timed = TIME_NAME.search(header[0]) and as_date(sample[0][0])
-    no_commas = line[0] == '"' or "." in line or line.count(",") != len(header)
-    return len(names) == len(sample) and no_commas and not timed
+    timed = TIME_NAME.search(header[0]) and is_date(sample[0][0])
+    no_commas = text[0] == '"' or "." in text or text.count(",") != len(header)
+    is_one_short = len(header) + 1 == len(sample[0])
+    return is_one_short and len(names) == len(sample) and no_commas and not timed
 
 
-def _best_header(rows: list[Row]) -> Row:
+def _without_units(line: Line) -> Line:
+    """Blank a line of units, but for the names of its times."""
+    cells = [cell for cell in line if cell and not TIMED.search(cell)]
+    are_units = 2 * sum(bool(COMMON_UNIT.match(cell)) for cell in cells) > len(cells)
+    return ["" if are_units and cell in cells else cell for cell in line]
+
+
+def _best_header(lines: list[Line]) -> Line:
     """Return the line, or two joined, with the most names: titles, groups and units have fewer."""
 
-    def merit(row: Row) -> tuple[int, ...]:
-        distinct = {cell for cell in row if cell and cell[0] not in "[("}
-        timed = any(map(TIMED.search, row))
-        units = 0 if row in below_dates else sum(map(_is_unit, row))
-        return len(distinct), sum(map(is_word, distinct)), row in rows, timed, -units
+    def merit(line: Line) -> tuple[int, ...]:
+        distinct = {cell for cell in line if cell and cell[0] not in "[("}
+        units = sum(bool(COMMON_UNIT.match(cell)) for cell in line if line not in below_dates)
+        timed = any(map(TIMED.search, line))
+        return len(distinct), sum(map(is_word, distinct)), line in lines, timed, -units
 
-    rows = reduce(_absorb_units, rows[1:], rows[:1])
-    below_dates = [lower for upper, lower in pairwise(rows) if _has_date(upper)]
-    groups = [pair for pair in pairwise(rows) if sum(map(bool, pair[0])) > 1 and _is_text(pair[0])]
-    return max([*reversed(rows), *starmap(_join, groups)], key=merit)
-
-
-def _absorb_units(rows: list[Row], row: Row) -> list[Row]:
-    """Add a line. If it has the units of the names above it, it only names what they do not."""
-    pairs = list(zip(rows[-1], row, strict=False))
-    sensors = [(above, cell) for above, cell in pairs if cell and not TIMED.search(cell)]
-    names = [above for above, cell in sensors if _is_unit(cell)]
-    if 2 * len(names) <= len(sensors) or len(set(filter(None, names))) < len(names):
-        return [*rows, row]
-    timed = any(map(TIMED.search, rows[-1]))
-    return [*rows[:-1], [b if not a or (TIMED.search(b) and not timed) else a for a, b in pairs]]
+    below_dates = [lower for upper, lower in pairwise(lines) if any(map(is_date, upper))]
+    lines = lines[:1] + [it if it in below_dates else _without_units(it) for it in lines[1:]]
+    groups = [it for it in pairwise(filter(any, lines)) if sum(map(is_word, it[0])) > 1]
+    return max([*reversed(lines), *(_join(*it) for it in groups if is_text(it[0]))], key=merit)
 
 
-def _join(upper: Row, lower: Row) -> Row:
+def _join(upper: Line, lower: Line) -> Line:
     """Put the name of its group, which merged cells give only once, before a name that repeats."""
-    groups: Iterator[str] = accumulate(upper, lambda last, cell: cell or last)
-    counts = Counter(lower)
-    return [
-        f"{group} {name}" if name and counts[name] > 1 else name or above
-        for group, above, name in zip(groups, upper, lower, strict=False)
-    ]
+    groups = pl.Series(upper).replace("", None).forward_fill().fill_null("")
+    cells = zip(groups, upper, lower, strict=False)
+    return [f"{g} {name}" if name and lower.count(name) > 1 else name or a for g, a, name in cells]

@@ -6,7 +6,7 @@ import polars as pl
 
 from onlinesvdd.cli.console import InputError
 from onlinesvdd.cli.reading.block import KEY, LINE, TAG, TIME, Block, as_text, mostly
-from onlinesvdd.cli.reading.layout import is_value
+from onlinesvdd.cli.reading.cells import is_value
 
 OPENING_ROWS = 5000  # in which rows that take turns must show themselves
 RECENT_ROWS = 1000  # that are looked at again with the next block

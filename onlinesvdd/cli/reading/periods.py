@@ -1,6 +1,5 @@
 """A small table of periods: their start and end, and a key where there are keys."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,12 +38,10 @@ def _read_edge(block: Block, word: str, table: Table) -> list[float]:
     inputs = table.roles.inputs
     name = find_column(word, block.frame.columns, "Periods have a start and an end")
     # Periods are often copied from the output, which is in ISO 8601.
-    if mostly(re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:)").match, block.frame[name]):
+    if mostly(r"^\d{4}-\d\d-\d\d($|[T ]\d\d:)", block.frame[name]):
         inputs = replace(inputs, time_format=None)
     time = Times(inputs, table.roles.numbers, table.date_order)
     time.adopt(block, [name], [block])
-    if time.spelling.clock != (Clock.SECONDS if table.clock is Clock.ROWS else table.clock):
-        raise InputError(
-            f"it has {time.spelling.clock.meaning}, and the log {table.clock.meaning}."
-        )
+    if time.clock != (Clock.SECONDS if table.clock is Clock.ROWS else table.clock):
+        raise InputError(f"it has {time.clock.meaning}, and the log {table.clock.meaning}.")
     return time.seconds(time.cells(block), block.lines).tolist()

@@ -2,27 +2,25 @@
 
 import re
 from collections.abc import Iterable
-from itertools import filterfalse
 
 import numpy as np
 
 from onlinesvdd.cli.console import InputError, listing
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.block import KEY, OFFSET, TAG, TIME, Block, as_text, mostly
-from onlinesvdd.cli.reading.layout import is_value
-from onlinesvdd.cli.reading.names import TIME_NAME, Spellings, find_column, find_columns, fold
-from onlinesvdd.cli.reading.numbers import NumberReader, is_number
-from onlinesvdd.cli.reading.times import Times, is_dated
-
-COUNTER = re.compile(
-    r"(?i)(#|id|index|row|record|seq|no\.?|table|unnamed: 0|__index_level_\d+__"
-    r"|(row|record|seq|scan|entry)[ _]?(id|no\.?|number)"
-    r"|year|month|day|hour|minute|m?sec|(milli)?second|ms|millitm|hhmm|hour.?minute)$"
+from onlinesvdd.cli.reading.cells import NumberReader, is_number, is_value
+from onlinesvdd.cli.reading.names import (
+    COUNTER,
+    TIME_NAME,
+    Spellings,
+    find_column,
+    find_columns,
+    fold,
 )
-FIRST_COUNTER = re.compile(r"(?i)(number|scan)$")  # in another place, it may be a reading
+from onlinesvdd.cli.reading.times import Times
+
 VALUE_NAME = re.compile(r"(?i)(.*\.)?_?(value|val|reading)$")
 TOTALS = r"(?i)^((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$"
-RUNTIME_MARK = r"^\$RT_\w+\$$"  # WinCC logs its own stops and counts as tags
 TAKEN = "another role"
 STRAY_LINES = 5
 
@@ -38,7 +36,7 @@ class Roles:
         self.names: list[str] = []  # of the first rows
         self.header: list[str] = []  # of the latest rows, and none at the start of a file
         self._counters: list[str] = []  # other times
-        self._paired: list[str] = []  # other times, each of the sensors after it
+        self._twins: list[str] = []  # other times, each of the sensors after it
         self._spellings = Spellings()
 
     def stamp(self, block: Block, ahead: Iterable[Block]) -> None:
@@ -49,27 +47,28 @@ class Roles:
         if is_first := not self.names:
             self._read_options(block)
         self.numbers.observe(block, but=[self.key, self.tag])
-        is_new = not self.header or (block.fixed_columns and self.header != block.frame.columns)
-        if is_new and self.header and self._lacks_time(block):  # a summary below the table
-            return block.skip(np.ones(len(block), bool), "it has no time")
-        if is_new and self.header and self._lacks_readings(block):  # a log of alarms below it
-            return block.skip(np.ones(len(block), bool), "it has no readings")
-        if is_first or (is_new and self.time.names):
-            self._find_time(block, ahead if is_first else [block])
-        self.header = block.frame.columns
+        if not self.header or (block.fixed_columns and self.header != block.frame.columns):
+            if self.header and (lack := self._lack(block)):
+                return block.skip(np.ones(len(block), bool), f"it has no {lack}")
+            if is_first or self.time.names:
+                self._find_time(block, ahead if is_first else [block])
+            self.header = block.frame.columns
         if is_first:
             self._find_others(block)
-        if block.fixed_columns and not self.key:
-            self._skip_totals(block)
+        labels = block.frame.to_series()
+        if block.fixed_columns and not self.key and re.match(TOTALS, str(labels[-1])):
+            once = labels.is_unique() & (len(block) > 2)  # "max" in other rows too is a mode
+            untimed = block.column(self.time.names[-1]).is_null() if self.time.names else once
+            totals = (labels.str.contains(TOTALS) & untimed).fill_null(False)
+            block.skip(totals, "it sums up other rows")
         if self.time.names and block:
-            self._check_pairs(block, is_new)
-            self.time.stamp(block)
+            self.time.stamp(block, [] if self.inputs.time or self.tag else self._twins)
         for name, role in ((self.key, KEY), (self.tag, TAG)):
             if name:
-                block.frame = block.frame.hstack([as_text(block.column(name)).alias(role)])
+                block.add(role, as_text(block.column(name)))
                 block.skip(block.frame[role].is_null(), f"it has no {name}")
-        if self.tag:
-            block.skip(block.frame[TAG].str.contains(RUNTIME_MARK), "it is no reading")
+        if self.tag:  # WinCC logs its own stops and counts as tags
+            block.skip(block.frame[TAG].str.starts_with("$RT_"), "it is no reading")
 
     def among(self, name: str, found: Iterable[str]) -> bool:
         """A header may have both `P` and `p`. A name that comes later matches in any case."""
@@ -85,7 +84,8 @@ class Roles:
         if self.chosen:
             return None if self.among(name, self.chosen) else "not in --columns"
         counts = name in self._counters if name in self.names else TIME_NAME.search(name)
-        return "a counter" if (counts or COUNTER.match(name)) and not self.tag else None
+        counts = counts or name in self._twins or COUNTER.match(name)
+        return "a counter" if counts and not self.tag else None
 
     def spare(self, block: Block) -> list[str]:
         """Return the columns that have no role, and might tell one series from another."""
@@ -100,37 +100,14 @@ class Roles:
         has_number = any(is_number(str(cell)) for row in block.frame.iter_rows() for cell in row)
         return not has_number or bool(lacking and block.lines[-1] <= STRAY_LINES)
 
-    def _lacks_time(self, block: Block) -> bool:
-        has_same = set(self.time.names) <= set(block.frame.columns)
-        return not (has_same or self.time.find(block, self.spare(block)))
-
-    def _lacks_readings(self, block: Block) -> bool:
-        if self.tag or not block.fixed_columns:
-            return False
-        names = filterfalse(COUNTER.match, self.spare(block))
-        return not any(n in self.header or mostly(is_value, block.frame[n]) for n in names)
-
-    def _check_pairs(self, block: Block, is_new: bool) -> None:
-        """Where each sensor has a time column of its own, a row is one moment only if all agree."""
-        time = self.time
-        if is_new:
-            names = block.frame.columns
-            dated = [name for name in self.spare(block) if is_dated(block.frame[name])]
-            step = len(names) // (len(dated) + 1)
-            paired = step > 1 and names[::step] == time.names + dated
-            self._paired = dated if paired and not (self.inputs.time or self.tag) else []
-        if not self._paired:
-            return
-        first = time.seconds(time.cells(block), block.lines)
-        for name in self._paired:
-            own = time.seconds(block.column(name), block.lines)
-            differs = ~np.isnan(own) & (own != first)
-            if differs.any():
-                raise InputError(
-                    f"Line {block.lines[differs][0]}: the times in {time.names[0]} and {name} "
-                    "differ. Export the sensors at the same times, or as a long table for --tag; "
-                    "or give --time, the column that holds for them all."
-                )
+    def _lack(self, block: Block) -> str:
+        """A summary below the table has no time, and a log of alarms has no readings."""
+        spare = self.spare(block)
+        if not (set(self.time.names) <= set(block.frame.columns) or self.time.find(block, spare)):
+            return "time"
+        names = (name for name in spare if not COUNTER.match(name))
+        has_readings = any(n in self.header or mostly(is_value, block.frame[n]) for n in names)
+        return "" if has_readings or self.tag else "readings"
 
     def _read_options(self, block: Block) -> None:
         inputs = self.inputs
@@ -147,26 +124,24 @@ class Roles:
         self.kept = [find_column(name, names, option) for name in inputs.keep]
 
     def _find_time(self, block: Block, ahead: Iterable[Block]) -> None:
-        time = self.time
-        line = block.lines[0]
-        columns = block.frame.columns
+        time, columns, where = self.time, block.frame.columns, f"Line {block.lines[0]}"
         names = find_columns(self.inputs.time, columns, "--time")
-        if len(names) > 2:
-            raise InputError("--time takes one column, or a date and a time of day.")
-        if not names and set(time.names) <= set(columns):
-            names = time.names
-        earlier = time.names and time.spelling.clock
+        names = names or (time.names if set(time.names) <= set(columns) else [])
+        earlier = time.names and time.clock
         if names := names or time.find(block, self.spare(block)):
             time.adopt(block, names, ahead)
+            paired = time.paired(block)
+            self._twins = [name for name in paired if [name] != names and names[0] in paired]
         elif earlier or self.tag or self.inputs.time_format:
-            raise InputError(f"Line {line}: no time is found in {listing(columns)}. Give --time.")
-        if earlier and earlier != time.spelling.clock:
-            change = f"from {earlier.meaning} to {time.spelling.clock.meaning}"
-            raise InputError(f"Line {line}: the times change {change}.")
+            raise InputError(f"{where}: no time is found in {listing(columns)}. Give --time.")
+        if earlier and earlier != time.clock:
+            change = f"from {earlier.meaning} to {time.clock.meaning}"
+            raise InputError(f"{where}: the times change {change}.")
 
     def _find_others(self, block: Block) -> None:
         """Find the other times, and the readings of a long table."""
-        self._counters += filter(FIRST_COUNTER.match, self.names[:1])
+        # In another place than the first, a number or a scan may be a reading.
+        self._counters += [name for name in self.names[:1] if fold(name) in ("number", "scan")]
         for column in block.frame:
             if column.dtype.is_temporal() or self.time.is_counted(block, column.name):
                 self._counters.append(column.name)
@@ -177,12 +152,3 @@ class Roles:
             if len(found) != 1:
                 raise InputError(f"Give --value, the column with the readings: {listing(spare)}.")
             self.value = found[0]
-
-    def _skip_totals(self, block: Block) -> None:
-        """Skip a row that is labelled as a total and has no time, so that it borrows none."""
-        labels = block.frame.to_series()
-        if re.match(TOTALS, str(labels[-1])):
-            once = labels.is_unique() & (len(block) > 2)  # "max" in other rows too is a mode
-            untimed = self.time.cells(block).is_null() if self.time.names else once
-            totals = (labels.str.contains(TOTALS) & untimed).fill_null(False)
-            block.skip(totals, "it sums up other rows")

@@ -90,7 +90,7 @@ class Source:
         decoder = io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder(encoding)("backslashreplace"), translate=True
         )
-        table = Delimited(may_be_empty=len(self.inputs.paths) > 1)
+        table = Delimited(heading_lines=4 if self.inputs.paths[1:] else 1, live=self.live)
         is_json = False
         held = ""
         line = 1  # the number of the first that is held

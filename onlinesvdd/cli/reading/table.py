@@ -12,14 +12,14 @@ from onlinesvdd.cli.clock import Clock
 from onlinesvdd.cli.console import InputError, listing, plural
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.block import KEY, OFFSET, TIME, Block, as_text
-from onlinesvdd.cli.reading.dates import CLOCK, as_date
+from onlinesvdd.cli.reading.cells import CLOCK, NO_READING, is_date
 from onlinesvdd.cli.reading.long import MOST_SENSORS, Pivot
 from onlinesvdd.cli.reading.names import find_column, fold
-from onlinesvdd.cli.reading.numbers import NO_READING
 from onlinesvdd.cli.reading.order import Order, advise
 from onlinesvdd.cli.reading.roles import STRAY_LINES, TAKEN, VALUE_NAME, Roles
 from onlinesvdd.cli.reading.source import Source
 
+NO_TIME = "no column found, so rows are counted from 0 (see --time and --time-format)"
 EMPTY = "no numbers so far"
 TAG_NAME = re.compile(r"(?i)tag|id$|sensor")
 MUCH = 0.05  # of the lines or the cells: a run that loses more is not a clean one
@@ -90,7 +90,7 @@ class Table:
         """Count the unread cells of sensors, and of columns that seem meant as sensors."""
         lost: Counter[str] = Counter()
         for name, cell in self._examples.items():
-            numeric = re.match(r"\W*\d", cell) and not (as_date(cell) or CLOCK.match(cell))
+            numeric = re.match(r"\W*\d", cell) and not (is_date(cell) or re.match(CLOCK, cell))
             if name in self.sensors or numeric or re.match(NO_READING, cell):
                 lost[name] = self._unread[name]
         return lost
@@ -161,17 +161,15 @@ class Table:
         self.names = [name for name in block.frame.columns if name not in (TIME, OFFSET, KEY)]
         self.fixed_columns = block.fixed_columns
         self.key = roles.key
-        self.clock = roles.time.spelling.clock
+        self.clock = roles.time.clock
         self.date_order = roles.time.date_order or None
-        time = "no column found, so rows are counted from 0 (see --time and --time-format)"
-        if roles.time.names:
-            time = f"{' and '.join(roles.time.names)} ({roles.time.spelling.meaning})"
+        time = roles.time.names and f"{' and '.join(roles.time.names)} ({roles.time.meaning})"
         left = {name: self._why_left(name) for name in self.names if name not in self.sensors}
         left = {name: why for name, why in left.items() if why != TAKEN}
         seen = set(map(fold, self.names + roles.names + list(roles.inputs.known)))
         named = [*roles.chosen, *roles.ignored, *roles.kept]
         facts = {
-            "Time": time,
+            "Time": time or NO_TIME,
             "Key": roles.key,
             "Tags": roles.tag and f"{roles.tag}, with the readings in {roles.value}",
             "Sensors": ", ".join(self.sensors) or "none yet",

@@ -488,7 +488,7 @@ def test_a_list_of_channels_above_the_table_is_a_title(read, names, cells, count
 @pytest.mark.parametrize("options", [{}, {"time": "time"}])
 def test_a_summary_below_the_table_is_skipped(read, options):
     got = read(csv(FRAME) + "Channel,Min,Max,Mean\nflow,1,3,2\nrpm,4,6,5\n", **options)
-    assert got.skipped == [303, 304]
+    assert got.skipped == [302, 303, 304]
     np.testing.assert_equal(got.values, {name: FRAME[name].to_numpy() for name in SENSORS})
 
 

@@ -18,7 +18,7 @@ def test_every_spelling_gives_the_same_table(read, any_blocks, name):
     for sensor in SENSORS:
         assert_array_equal(got.values[sensor], frame[sensor])
     assert_allclose(got.times, tables.seconds(frame), rtol=0, atol=1e-6)
-    assert got.skipped == ([302] if name == "totals.csv" else [])
+    assert got.skipped == {"totals.csv": [302], "signed below.csv": [302, 307]}.get(name, [])
 
 
 def test_stray_words_are_counted_and_the_column_keeps_working(read, any_blocks):
@@ -185,6 +185,31 @@ def test_a_short_date_with_slashes_has_its_year_last_unless_the_log_shows_otherw
     assert read("time,a\n14/03/24,1\n").times == [pd.Timestamp("2024-03-14").timestamp()]
 
 
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        ("3 Sept 2024 14:05", "2024-09-03 14:05"),
+        ("September 3rd, 2024 at 2:05 PM", "2024-09-03 14:05"),
+        ("23/09/2024 2:05:00 p. m.", "2024-09-23 14:05"),
+        ("23/09/2024 14h05", "2024-09-23 14:05"),
+        ("14:05:00 23.09.2024", "2024-09-23 14:05"),
+        ("2024-267 14:05", "2024-09-23 14:05"),
+        ("2024-09-23-14:05", "2024-09-23 14:05"),
+        ("2024-09-23 14:05-05:30", "2024-09-23 19:35"),
+        ("2024-09-23 14:05 GMT+2", "2024-09-23 12:05"),
+        ("Mon Sep 23 2024 14:05:00 GMT+0200 (Central European Summer Time)", "2024-09-23 12:05"),
+    ],
+)
+def test_a_date_shows_its_own_pattern(read, cell, moment):
+    assert read(f"when;a\n{cell};1\n").times.tolist() == [pd.Timestamp(moment).timestamp()]
+
+
+def test_a_column_may_change_its_spelling(read):
+    cells = ["13.01.1970 00:01", "14.01.70", "1970-01-15T00:00:01", "16 Jan 1970 1:00 AM"]
+    got = read("time,a\n" + "".join(f"{cell},1\n" for cell in cells))
+    assert (got.times - 86_400 * np.arange(12, 16)).tolist() == [60, 0, 1, 3600]
+
+
 def test_options_settle_what_is_ambiguous(read):
     assert read("time,a\n02/01/1970,1\n", dates="dmy").times == [86400]
     assert read("time,a\n01/02/1970,1\n", dates="mdy").times == [86400]
@@ -202,7 +227,7 @@ def test_options_settle_what_is_ambiguous(read):
         ("value\n1,5\n2,5\n", {}, "Line 1 names 1 column"),
         (csv(table()[::-1]), {}, "Time runs backwards"),
         ("a,b\n1,2\n", {"time": "when"}, "--time.*'when'.*a, b"),
-        ("a,b,c,d\n1,2,3,4\n", {"time": "a,b,c"}, "--time takes one column"),
+        ("a,b,c,d\n1,2,3,4\n", {"time": "a,b,c"}, "'1 2 3' in a, b, c.*--time-format"),
         ("a,b\nx,2\n", {"time": "a"}, "Line 2: 'x'"),
         ("a,b\n1,2\n", {"ignore": "a,c"}, "--ignore.*'c'"),
         ("a,b\n1,2\n" + "x\n" * 20, {}, "Line 3 and most others"),
