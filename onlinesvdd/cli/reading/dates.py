@@ -80,8 +80,9 @@ def to_seconds(cells: pl.Series, order: str) -> np.ndarray:
 
 
 def _read_like(example: str, cells: pl.Series, order: str) -> np.ndarray:
-    order = "dmy" if order == "ymd" and "{1}.%Y" in pattern_of(example) else order
-    pattern = pattern_of(example).format(*(f"%{part}" for part in order))
+    pattern = pattern_of(re.sub("[%{]", "?", example))  # a cell's own marks are no codes
+    order = "dmy" if order == "ymd" and "{1}.%Y" in pattern else order
+    pattern = pattern.format(*(f"%{part}" for part in order))
     cells = cells.str.replace_all(FLOURISH, "$1$2$3$4") if re.search(FLOURISH, example) else cells
     has_day = re.search("%[dj]", pattern)
     return by_pattern(cells, pattern) if has_day else np.full(len(cells), np.nan)

@@ -204,6 +204,11 @@ def test_a_date_shows_its_own_pattern(read, cell, moment):
     assert read(f"when;a\n{cell};1\n").times.tolist() == [pd.Timestamp(moment).timestamp()]
 
 
+@pytest.mark.parametrize("cell", ["%d %p", "{0}{5}", "2024-03-14T%d", "2024-03-"])
+def test_a_cell_that_looks_like_a_pattern_is_skipped(read, cell):
+    assert read(f"time,a\n2024-03-14,1\n{cell},2\n2024-03-15,3\n").skipped == [3]
+
+
 def test_a_column_may_change_its_spelling(read):
     cells = ["13.01.1970 00:01", "14.01.70", "1970-01-15T00:00:01", "16 Jan 1970 1:00 AM"]
     got = read("time,a\n" + "".join(f"{cell},1\n" for cell in cells))
