@@ -49,6 +49,7 @@ def resume(monitor: GuardedDetector) -> None:
     """Judge the next row, which may come at any time, at any phase, or from another machine."""
     core = monitor._guard
     core.age = max(core.age, core.warm_up)
+    core.youth[:] = 0
     core.clock.time = core.clock.doubted = math.nan
     core.is_after_seam = True
     monitor._awaited_since = math.nan

@@ -5,6 +5,7 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from onlinesvdd import Monitor
 from tests.monitoring import streams
@@ -207,3 +208,28 @@ def test_twin_sensors_may_differ_by_a_little_of_their_spread(offset, n_incidents
     rows[:, 1] = rows[:, 0] + 0.02 * rows[:, 1]
     rows[2000:2300, 1] += offset
     assert len(opened(Monitor().scan(rows))) == n_incidents
+
+
+def test_a_sensor_that_appears_late_has_a_warm_up_of_its_own():
+    n_false = 0
+    for seed in range(10):
+        rows = noise(3600, 3, seed=seed)
+        rows[:, 2] = lfilter([1], [1, -0.9], rows[:, 2])
+        rows[:2000, 2] = np.nan
+        rows[2100:2130, 0] += 8  # The others are watched meanwhile,
+        rows[3000:3030, 2] += 25  # and it is afterwards.
+        readings = Monitor().scan(rows)
+        pages = {event.row // 50 * 50: first_cause(event.incident) for event in opened(readings)}
+        assert (pages.pop(2100), pages.pop(3000)) == (0, 2)
+        n_false += len(pages)
+    assert n_false <= 1
+
+
+def test_a_slow_sensor_that_falls_quiet_shows_it_within_five_readings():
+    rows = noise(40_200, 2)
+    rows[40_000:, 0] *= 0.01
+    rows[np.arange(len(rows)) % 20 > 0, 0] = np.nan
+    monitor = Monitor()
+    monitor.scan(rows[:40_100])
+    activity = monitor._guard.evidence.motion.activity
+    assert activity.last[0] < activity.center[0] / 2

@@ -11,7 +11,6 @@ from onlinesvdd._core.channels.tuning import (
     COURSE_GAIN,
     MEMORY_ROWS,
     SHIFT_BOUND,
-    SPARSE,
     SPIKE_SPREADS,
     SPREAD_ROWS,
     STEP_BOUND,
@@ -80,7 +79,7 @@ class MeanView(Part):
             previous = self.previous[j]
             center = scale.center[j]
             spread = baseline.spread[j]
-            weight = min((1 + SPARSE * max(gauges.interval[j] - 1, 0.0)) / scale.rows, 1.0)
+            weight = min(gauges.rows_worth(j) / scale.rows, 1.0)
             noise_gain = math.sqrt(weight / (2 - weight))
             rounding = baseline.least_spread[j] * min(noise_gain * math.sqrt(gauges.dwell[j]), 1.0)
             floor = max(rounding, WHITE_FLOOR * noise_gain * spread)
@@ -208,9 +207,10 @@ class MotionViews(Part):
         self.errors = zeros(N_FOLLOWERS, 0)
 
     @jit
-    def observe(self, baseline: Baseline, suspect_rows: Vector, last_residual: Vector) -> None:
+    def observe(
+        self, baseline: Baseline, gauges: Gauges, suspect_rows: Vector, last_residual: Vector
+    ) -> None:
         activity = self.activity
-        noise_gain = 1 / math.sqrt(activity.rows)
         for j in packs(self.n_features):
             roughness = baseline.roughness[j]
             floor = baseline.least_spread[j]
@@ -226,9 +226,10 @@ class MotionViews(Part):
             usual = max(where(activity.count[j] > 0, activity.center[j], last), floor / 10)
             step = abs(baseline.net[j] - self.previous[j]) / roughness
             step = where(count > 3, min(step, STEP_BOUND * usual), step)
-            mean = last + (step - last) * gain(max(count, 1.0), activity.rows)
+            memory = max(activity.rows / gauges.rows_worth(j), 1.0)
+            mean = last + (step - last) * gain(max(count, 1.0), memory)
             activity.signal[j] = where(has_moved, math.nan, mean)
-            activity.floor[j] = floor * noise_gain
+            activity.floor[j] = floor / math.sqrt(memory)
         self.jump.rate()
         activity.rate()
 

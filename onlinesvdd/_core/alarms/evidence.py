@@ -48,7 +48,7 @@ SETTLING_ROWS = 60  # for running means to forget a harmless move
 ORDINARY_POWER = 10.0  # about what one channel's views add up to in an ordinary row
 MOST_CHOICE = math.log(8)  # further channels mostly wander along with the first
 
-_CURRENT = ("power", "urgency", "shown_urgency", "is_excused", "is_stuck")
+_CURRENT = ("power", "urgency", "shown_urgency", "is_excused", "is_stuck", "is_young")
 _TOTALS = ("row_power", "joint_power", "total_power", "joint_urgency", "top_urgency")
 _SCORES = ("dependence", "echoed", "faintly_echoed", "score")
 
@@ -97,6 +97,7 @@ class Evidence(Part):
     shown_urgency: Vector  # and after
     is_excused: Flags
     is_stuck: Flags
+    is_young: Flags  # It is in a warm-up of its own, and so gives no evidence.
     is_disturbed: bool  # by a harmless move
     dependence: float  # of the channels on their own past, from 0 to 1
     row_power: float
@@ -155,7 +156,7 @@ class Evidence(Part):
         suspect_rows: Vector,
     ) -> None:
         self.observe_channels(baseline, gauges, history, row, suspect_rows)
-        self.row.observe(model, baseline, self.shift.scale.doubt)
+        self.row.observe(model, baseline, self.shift.scale.doubt, self.is_young)
         self.gather(baseline, gauges)
 
     @entry
@@ -166,7 +167,7 @@ class Evidence(Part):
         self.shift.observe(baseline.residual, baseline, gauges)
         self.record.observe(baseline.sure_net, baseline, gauges)
         self.swing.observe(baseline)
-        self.motion.observe(baseline, suspect_rows, self.value.scale.last)
+        self.motion.observe(baseline, gauges, suspect_rows, self.value.scale.last)
         self.shape.observe(history, baseline.value, row)
         # A cycle that keeps no steady pace has no forecast, so its shape is the better guide.
         for j in self.shape.channels:
@@ -220,7 +221,7 @@ class Evidence(Part):
             self.urgency[j] = self.shown_urgency[j] = self.power[j] = 0.0
             for how in range(N_HOWS):
                 self.powers[how, j] = 0.0
-            distance = baseline.residual[j] / baseline.spread[j]
+            distance = where(self.is_young[j], math.nan, baseline.residual[j] / baseline.spread[j])
             is_wrong_way = (self.direction[j] != 0) & (self.direction[j] * distance < 1)
             is_small = abs(baseline.value[j] - baseline.expected[j]) < self.tolerance[j]
             self.is_excused[j] = is_excused = is_wrong_way | is_small
@@ -232,11 +233,11 @@ class Evidence(Part):
     def add_view(self, scale: Scale, down: int, up: int, signs: Vector) -> None:
         """Add a view's evidence to each channel, as the how `up` if its sign is, or else `down`."""
         for j in packs(self.n_features):
-            urgency = abs(scale.urgency[j])
+            urgency = where(self.is_young[j], 0.0, abs(scale.urgency[j]))
             self.urgency[j] = max(self.urgency[j], urgency)
             is_harmless = self.is_excused[j] | (signs[j] * self.direction[j] < 0)
             self.shown_urgency[j] = max(self.shown_urgency[j], where(is_harmless, 0.0, urgency))
-            power = where(is_harmless, 0.0, power_of(scale.surprise[j]))
+            power = where(is_harmless | self.is_young[j], 0.0, power_of(scale.surprise[j]))
             self.power[j] += power
             is_up = signs[j] > 0
             self.powers[up, j] += where(is_up, power, 0.0)

@@ -154,6 +154,8 @@ class Guard(Learner):
         self.keep(row, self.local_time, trust)
         self.has_spell_news = self.liveness.observe(self.gauges, clock, self.row)
         for j in packs(self.n_features):
+            for i in j[(self.gauges.n_readings[j] == 0) & (self.row[j] == self.row[j])]:
+                self.begin_youth(i)
             for i in j[self.gauges.keep(j, self.row[j], not self.is_frozen) | self.is_spoiled[j]]:
                 self.is_spoiled[i] = False
                 self.restart_channel(i, False)

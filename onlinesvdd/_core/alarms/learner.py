@@ -44,7 +44,7 @@ class Learner(Part):
     Whatever does not touch the detector is an entry, so every kind of detector shares its code.
     """
 
-    BY_FEATURE = {"values": math.nan}
+    BY_FEATURE = {"values": math.nan, "youth": 0}
     BY_COLUMN = {"adjusted": math.nan, "behind": 0}
     TRANSIENT = cast(tuple[str, ...], (*_SETTINGS, "values"))
     JOINT = ("joint_suspicion",)
@@ -70,6 +70,7 @@ class Learner(Part):
     n_rows: int
     n_released: int  # rows before this one have been learned or dropped
     age: int  # rows taken in since the warm-up began
+    youth: Vector  # rows left of the warm-up of a channel that began, or began anew, by itself
     gated_share: float
     adjusted: Matrix  # of the pending rows
     behind: Matrix  # how far they were from settling; empty with no context
@@ -123,6 +124,8 @@ class Learner(Part):
         if self.is_after_seam or self.clock.is_in_doubt:
             for j in range(self.n_features):
                 baseline.roughness[j] = math.nan  # a step across a gap says nothing
+        for j in packs(self.n_features):
+            self.evidence.is_young[j] = (self.youth[j] > 0) & (self.age >= self.warm_up)
         self.evidence.weigh(model, baseline, self.gauges, self.history, row, self.suspicion.rows)
 
     @entry
@@ -151,16 +154,26 @@ class Learner(Part):
     @jit
     def grow_older(self) -> None:
         self.age += 1
+        for j in packs(self.n_features):
+            self.youth[j] = max(self.youth[j] - 1, 0.0)
         if self.age == self.warm_up and not self.is_fitting:
             for j in range(self.n_features):
                 if self.baseline.levels.drop_rare(j, WARM_UP_SHARE, MODE_ROWS):
                     self.evidence.restart(j, False)
 
     @jit
+    def present_delay(self) -> int:
+        return 0 if self.is_fitting else min(self.delay, max(self.age - self.warm_up, 0))
+
+    @jit
+    def begin_youth(self, j: int) -> None:
+        self.youth[j] = self.warm_up + self.present_delay()
+
+    @jit
     def release(self, model: Model) -> None:
         """Learn, or drop, the rows that have waited long enough."""
         history = self.history
-        delay = 0 if self.is_fitting else min(self.delay, max(self.age - self.warm_up, 0))
+        delay = self.present_delay()
         longest_wait = model.window.max_age / DELAYS_PER_WINDOW
         while self.n_released < self.n_rows:
             row = self.n_released
@@ -252,6 +265,7 @@ class Learner(Part):
         self.evidence.restart(j, False)
         if not is_same:
             self.drift.restart(j)
+            self.begin_youth(j)
 
     @entry
     def relearn(self, model: Model, start: int, stop: int) -> None:

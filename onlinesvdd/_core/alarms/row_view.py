@@ -11,7 +11,8 @@ from onlinesvdd._core.channels.robust import clip
 from onlinesvdd._core.channels.tuning import ROW_FLOOR, VIEWS
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.packs import packs
-from onlinesvdd._core.compiler.struct import Vector, struct
+from onlinesvdd._core.compiler.simd import where
+from onlinesvdd._core.compiler.struct import Flags, Vector, struct
 from onlinesvdd._core.sliding.model import Model
 from onlinesvdd._core.sliding.window import Window
 
@@ -39,30 +40,31 @@ class RowView(Part):
         self.scale.follow(np.empty(0, np.int64), 1)
 
     @jit
-    def observe(self, model: Model, baseline: Baseline, doubt: Vector) -> None:
-        knows_levels = self.write_row(model.window, baseline, doubt)
+    def observe(self, model: Model, baseline: Baseline, doubt: Vector, is_young: Flags) -> None:
+        knows_levels = self.write_row(model.window, baseline, doubt, is_young)
         self.detector_score = score = model.score(math.nan) if knows_levels else 0.0
         self.scale.signal[0] = math.log(1 + score) if score > 0 else math.nan
         self.scale.floor[0] = ROW_FLOOR
         self.scale.rate()
 
     @entry
-    def write_row(self, window: Window, baseline: Baseline, doubt: Vector) -> bool:
+    def write_row(self, window: Window, baseline: Baseline, doubt: Vector, is_young: Flags) -> bool:
         """Give the detector its row. Return whether it has seen enough of each channel's level."""
         levels = baseline.levels
         knows_levels = True
         for j in packs(self.n_features):
-            residual = baseline.residual[j]
+            residual = where(is_young[j], math.nan, baseline.residual[j])
             spread = baseline.spread[j]
             usual = clip(residual, -USUAL_SPREADS * spread, USUAL_SPREADS * spread)
             self.tempered[j] = usual + (residual - usual) / max(doubt[j] - SLIGHT_DOUBT, 1.0)
             has_level = residual == residual
-            knows_levels &= len(j[~has_level & (baseline.adjusted[j] == baseline.adjusted[j])]) == 0
+            counts = (baseline.adjusted[j] == baseline.adjusted[j]) & ~is_young[j]
+            knows_levels &= len(j[counts & ~has_level]) == 0
             for i in j[has_level & (levels.n_used[j] > 1)]:
                 share = levels.shares[int(baseline.level[i]), i]
                 knows_levels &= share * levels.n_used[i] ** 2 > LEAST_SHARE
         for j in range(self.n_features):
-            window.row[j] = self.shown_value(window, baseline, j)
+            window.row[j] = window.held[j] if is_young[j] else self.shown_value(window, baseline, j)
         return knows_levels
 
     @jit

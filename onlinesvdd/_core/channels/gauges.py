@@ -4,7 +4,7 @@ import math
 
 from onlinesvdd._core.channels.part import Part
 from onlinesvdd._core.channels.robust import TINY, clip, gain
-from onlinesvdd._core.channels.tuning import CONSTANT_STEP
+from onlinesvdd._core.channels.tuning import CONSTANT_STEP, SPARSE
 from onlinesvdd._core.compiler.jit import entry, jit
 from onlinesvdd._core.compiler.packs import Pack, packs
 from onlinesvdd._core.compiler.simd import Lanes, Mask, to_float32, where
@@ -76,6 +76,11 @@ class Gauges(Part):
             step = where(n_changes > 0, self.step[j], 0.0)
             is_still = (self.n_readings[j] > 2 * CHANGES_TO_KNOW) & (n_changes < CHANGES_TO_KNOW)
             self.resolution[j] = max(step, TINY, where(is_still, CONSTANT_STEP * abs(last), 0.0))
+
+    @jit
+    def rows_worth(self, j: Pack) -> Lanes:
+        """Return how many rows a reading counts for, which is more if the sensor is slow."""
+        return 1 + SPARSE * max(self.interval[j] - 1, 0.0)
 
     @jit
     def is_news(self, j: Pack, reading: Lanes) -> Mask:
