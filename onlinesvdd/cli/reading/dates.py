@@ -20,6 +20,7 @@ CODES = {
     rf"\b\d\d?(\W*){MONTH}(\W*)\d{{4}}": r"%d\1%B\2%Y",
     rf"\b\d\d?(\W*){MONTH}(\W*)\d\d": r"%d\1%B\2%y",
     rf"{MONTH}(\W+)\d\d?(\W.*?)\b(?:19|20)\d\d\b": r"%B\1%d\2%Y",
+    rf"{MONTH}(\W+)\d\d?(\W+)\d\d\b(?![:.])": r"%B\1%d\2%y",
     ALONE + r"\d{4}([-/.])\d\d?\1\d\d?": r"%Y\1%m\1%d",
     ALONE + r"\d\d?([-/.])\d\d?\1\d{4}": r"{0}\1{1}\1%Y",
     ALONE + r"\d\d?([-/.])\d\d?\1\d\d": r"{0}\1{1}\1{2}",
@@ -94,6 +95,8 @@ def by_pattern(cells: pl.Series, pattern: str) -> np.ndarray:
         return by_pattern(cells + ":00", pattern + ":%M")
     if re.search("[,:]%f", pattern):  # and it knows a fraction only after a point
         cells = cells.str.replace(r"([:.]\d\d)[,:](\d+(?:[^\d.,:]|$))", "$1.$2")
+    if "%I" in pattern:  # and no 00:05 AM
+        cells = cells.str.replace(r"([ T_])00?([:.h]\d)", "${1}12$2")
     if re.search("(GMT|UTC)%z", pattern):  # and no GMT+2
         cells = cells.str.replace(r"([CT][-+])(\d)\b", "${1}0$2")
     pattern = re.sub(r"[.,:]%f", "%.f", pattern).replace("%f", "%6f").replace("%z", "%#z")
