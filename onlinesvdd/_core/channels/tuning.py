@@ -77,7 +77,7 @@ SHAPE_SPAN = 0.5  # of a cycle, in one waveform
 SHAPE_NORM = 0.1  # the lower, the more nearly every waveform is scaled to one size
 SHAPE_ROUGHNESS = 4.0  # the weight of its fine detail, which the means of its stretches hide
 SHAPE_GAMMA = 4.0  # the kernel falls to e^-4 at the distance of a waveform's neighbours
-SHAPE_NU = 0.95  # most weights then sit at their cap, which keeps so narrow a kernel fast
+SHAPE_NU = 0.99  # most weights then sit at their cap, which keeps so narrow a kernel fast
 BEAT_SHARE = 0.3  # of their part in the score, for the views to which every beat is a spike
 SHAPE_YOUTH = 2.0  # early peaks came from a ball of few points, and fade this fast
 
