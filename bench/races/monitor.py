@@ -13,6 +13,7 @@ from river import anomaly, preprocessing
 
 from bench import datasets, streams, timing
 from onlinesvdd import Monitor
+from onlinesvdd.cli.precompile import precompile
 
 WARM_UP = 1000
 FAMILY_ROWS = 40_000  # The trees would need minutes for every row.
@@ -70,17 +71,10 @@ def race(case: str, rows: list[Marked], group: timing.Group | None = None) -> ti
     return timing.Race(case, ours, [(trees, 3)], group=group)
 
 
-def load_compiled_code() -> None:
-    """The code for cycles is loaded when one is first found, which must not be timed."""
-    step = monitor()
-    for i in range(WARM_UP):
-        step({"value": float(i % 50)}, None)
-
-
 def races() -> Iterator[timing.Race]:
     array = streams.make("gaussian", 36_000, 8)
     rows = marked(array, pd.date_range("2026-01-05", periods=len(array), freq="min"))
-    load_compiled_code()
+    precompile(everything=False)  # Some code is first needed far into a stream.
     yield race("N(0, I), d = 8", rows)
     ours = timing.blockwise("Monitor().update_many", Monitor().update_many, array, WARM_UP)
     trees = file_by_file("filtered HalfSpaceTrees pipeline", filtered_trees, rows)

@@ -1,8 +1,9 @@
-"""`SVDD()` on every file of each labelled family, with a fresh model for each file.
+"""`SVDD` on the files of each labelled family, with a fresh model for each file.
 
 These races run if ONLINESVDD_DATA names the folder of labelled streams.
 """
 
+import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +13,9 @@ from onlinesvdd import SVDD
 
 MOST_ROWS = 20_000  # of each file; the trees would need minutes for the rest
 REAL = timing.Group("SVDD() on real streams", 5)
+LONG_WINDOW = 10_000
+LONG_FILES = 3  # of each family, among those that fill the long window one and a half times
+LONG = timing.Group(f"SVDD({LONG_WINDOW:_}) on real streams", None)
 
 Marked = tuple[bool, dict[str, float]]  # whether a file starts here, and the row
 
@@ -30,11 +34,24 @@ def file_by_file(name: str, make: Callable[[], Any], rows: list[Marked]) -> timi
     return timing.blockwise(name, feed, rows, warm_up=50)
 
 
+def race(
+    case: str, files: list[datasets.Stream], window: int, goal: float | None, group: timing.Group
+) -> timing.Race:
+    dicts = (streams.as_dicts(file.values[:MOST_ROWS]) for file in files)
+    rows = [(i == 0, x) for file in dicts for i, x in enumerate(file)]
+    ours = file_by_file("SVDD, dicts", functools.partial(SVDD, window), rows)
+    trees = file_by_file("HalfSpaceTrees pipeline", peers.half_space_trees, rows)
+    return timing.Race(case, ours, [(trees, goal)], group=group)
+
+
 def races() -> Iterator[timing.Race]:
     data = os.environ.get("ONLINESVDD_DATA")
-    for family in datasets.FAMILIES if data else ():
-        files = (streams.as_dicts(file.values[:MOST_ROWS]) for file in datasets.load(data, family))
-        rows = [(i == 0, x) for file in files for i, x in enumerate(file)]
-        ours = file_by_file("SVDD(), dicts", SVDD, rows)
-        trees = file_by_file("HalfSpaceTrees pipeline", peers.half_space_trees, rows)
-        yield timing.Race(family, ours, [(trees, 3)], group=REAL)
+    if not data:
+        return
+    for family in datasets.FAMILIES:
+        yield race(family, datasets.load(data, family), SVDD().window_size, 3, REAL)
+    for family in datasets.FAMILIES:
+        files = [it for it in datasets.load(data, family) if len(it.frame) >= 1.5 * LONG_WINDOW]
+        if files:
+            case = f"{family}, window {LONG_WINDOW:,}"
+            yield race(case, files[:LONG_FILES], LONG_WINDOW, None, LONG)

@@ -17,11 +17,12 @@ from onlinesvdd.cli.reading.table import Table
 SENSORS = 3
 ROWS = 900  # past every warm-up, with room for a fault
 FAULT = slice(600, 700)
+PERIOD = 25  # One sensor has a cycle, as watching its shape needs code of its own.
 DICT_ROWS = 300
 LONG_WINDOW = 10_000  # which, like the squared loss, has a core of its own
 LABELLED = ("TwoClassSVDD", "SVMClassifier", "SVDDClassifier")
 OTHERS = ("OneClassSVM", "DensitySVDD", "KernelEllipsoid", "SVDDClusterer")
-QUESTIONS = ("score", "decision", "predict", "transform")
+QUESTIONS = ("score", "decision", "predict", "transform", "explain")
 
 
 def precompile(everything: bool) -> None:
@@ -54,6 +55,7 @@ def _read_long_table() -> None:
 
 def _rows() -> np.ndarray:
     rows = np.random.default_rng(0).normal(size=(ROWS, SENSORS))
+    rows[:, 1] += np.arange(ROWS) % PERIOD
     rows[FAULT, 0] += 10
     return rows
 
@@ -72,6 +74,8 @@ def _use_model(name: str, **parameters: Any) -> None:
         for form, argument in (("one", dict(enumerate(rows[0].tolist()))), ("many", rows)):
             if hasattr(model, f"{question}_{form}"):
                 getattr(model, f"{question}_{form}")(argument)
+    if hasattr(model, "solution"):
+        model.solution()
 
 
 def _use_stream(model: Any) -> None:

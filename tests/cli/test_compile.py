@@ -25,6 +25,7 @@ COMMANDS = [
 
 def test_after_compile_no_command_has_anything_left_to_compile(save):
     frame = table(1800, faults=[(1500, 1700)])
+    frame["rpm"] += frame.index % 40 * 20  # A cycle has code of its own.
     save(csv(frame[:1000]), "wide.csv")
     save(csv(narrow(frame[1000:])), "long.csv")
     command = [sys.executable, "-c", SCRIPT.format(commands=COMMANDS)]
