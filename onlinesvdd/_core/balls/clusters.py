@@ -74,6 +74,7 @@ class Clusters(Ball):
         if retunes:
             self.review()
             if self.finds_gamma:
+                self.window.rescale()  # The spacing must be measured in the new scale.
                 self.follow_spacing()
         self.precision = PRECISION
         self.solve_with_ridge(self.radius2 if self.radius2 > 0 else 1.0)
