@@ -13,6 +13,7 @@ import onlinesvdd
 from onlinesvdd.cli.console import note
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.table import Table
+from onlinesvdd.models.detector import Detector
 
 SENSORS = 3
 ROWS = 900  # past every warm-up, with room for a fault
@@ -74,7 +75,7 @@ def _use_model(name: str, **parameters: Any) -> None:
         for form, argument in (("one", dict(enumerate(rows[0].tolist()))), ("many", rows)):
             if hasattr(model, f"{question}_{form}"):
                 getattr(model, f"{question}_{form}")(argument)
-    if hasattr(model, "solution"):
+    if isinstance(model, Detector):
         model.solution()
 
 

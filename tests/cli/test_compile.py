@@ -33,3 +33,10 @@ def test_after_compile_no_command_has_anything_left_to_compile(save):
     assert result.returncode == 0, result.stderr
     assert "incident 1 opened" in result.stdout.lower()
     assert "Lacks" not in result.stdout
+
+
+def test_compile_all_goes_through_every_model():
+    command = [sys.executable, "-m", "onlinesvdd", "compile", "--all"]
+    result = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "SVDDClassifier" in result.stderr
