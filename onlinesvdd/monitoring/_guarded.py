@@ -7,7 +7,7 @@ import contextlib
 import functools
 import math
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numba
@@ -44,26 +44,23 @@ class Block(NamedTuple):
     time_kind: str | None
 
 
-class Entries(NamedTuple):
-    """The guard's compiled code for one class of model, to be called with no type dispatch."""
-
-    step: Callable[..., None]
-    update_dict: Callable[..., bool]
-    run: Callable[..., int]
-
-
 @functools.cache
-def entries_for(model_class: Any) -> Entries:
+def entries_for(model_class: Any) -> Any:
+    """Return the guard's compiled code for one class of model, to be called with no type dispatch.
+
+    It is a class because river's measure of memory stops at one, and would walk all of Numba.
+    """
     time = (numba.float64, numba.float64)
     vector = numba.float64[::1]
     matrix = numba.float64[:, ::1]
-    arguments: dict[Any, tuple[Any, ...]] = {
-        guard.step: (*time, numba.int64),
-        guard.update_dict: (PythonObject._type, PythonObject._type, *time),
-        guard.run: (matrix, matrix, *[vector] * 4, numba.int64[::1], matrix, matrix),
+    arguments: dict[str, tuple[Any, ...]] = {
+        "step": (*time, numba.int64),
+        "update_dict": (PythonObject._type, PythonObject._type, *time),
+        "run": (matrix, matrix, *[vector] * 4, numba.int64[::1], matrix, matrix),
     }
     structs = (Guard._type, model_class._type)
-    return Entries(*(entry.compile((*structs, *rest)) for entry, rest in arguments.items()))
+    code = {it: getattr(guard, it).compile((*structs, *rest)) for it, rest in arguments.items()}
+    return type("Entries", (), code)
 
 
 class GuardedDetector(Storable):
@@ -100,7 +97,7 @@ class GuardedDetector(Storable):
         self._awaited_since = math.nan  # when a feed that has sent no row was first checked
 
     @functools.cached_property
-    def _entries(self) -> Entries:
+    def _entries(self) -> Any:
         return entries_for(type(self._model))
 
     def _why_time_is_needed(self) -> str | None:

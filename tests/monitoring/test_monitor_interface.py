@@ -215,6 +215,7 @@ def test_memory_is_small_and_bounded():
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[0] < 350_000 and sizes[2] < min(3_000_000, 1.3 * sizes[1])
+    assert monitor._raw_memory_usage < 2.2 * sizes[2]  # River counts each array twice.
 
 
 def test_rivers_checks(monkeypatch):
