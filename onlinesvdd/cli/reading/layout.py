@@ -74,6 +74,9 @@ class Layout:
 def find_layout(records: pl.DataFrame, complete: bool, before: Layout | None) -> Layout | None:
     """Return None if the records hold no table, or if it takes more of them to tell."""
     lines = records["cells"].to_list()
+    if not before and (start := _end_of_list(lines)):
+        layout = find_layout(records[start:], complete, None)
+        return layout and replace(layout, heading=records[: start + len(layout.heading)])
     first, sample, valued = _find_rows(lines, complete)
     if not sample or (not complete and sum(len(it) == len(sample[0]) for it in lines) < 2):
         return None
@@ -122,6 +125,25 @@ def _shape(line: Line) -> tuple[int, ...]:
     """For a line with values, return its width, if it has a date, and if a label opens it."""
     labelled = not is_value(next(filter(None, line), ""))
     return (len(line), any(map(is_date, line[:20])), labelled) if any(map(is_value, line)) else ()
+
+
+def _end_of_list(lines: list[Line]) -> int:
+    """Return where a header ends a list above the table, such as one of channels, or else 0.
+
+    A list is the shorter of the two, and has a header of its own and no times. Either labels open
+    its lines, or the table has times.
+    """
+    texts = [at for at, line in enumerate(lines[:-1]) if is_text(line) and len(line) > 1]
+    for top, at in pairwise(texts):
+        upper = set(map(fold, lines[top]))
+        header = set(map(fold, filter(is_word, _without_units(lines[at]))))
+        shape, *others = {_shape(line) for line in lines[top + 1 : at]} - {()} or [()]
+        below = _shape(lines[at + 1])
+        is_list = shape[:2] == (len(upper), False) and not others and at - top < len(lines) - at
+        is_header = below[:1] == (len(header),) and below != shape and upper.isdisjoint(header)
+        if is_list and is_header and not any(map(TIME_WORD.search, upper)):
+            return at if shape[2] or any(map(TIME_WORD.search, header)) else 0
+    return 0
 
 
 def _find_rows(lines: list[Line], complete: bool) -> tuple[int, list[Line], list[int]]:

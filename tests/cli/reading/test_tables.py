@@ -292,3 +292,21 @@ def test_other_rows_are_not_taken_for_the_marked_ones(read, any_blocks):
 def test_a_last_line_that_was_half_written_does_not_hide_the_rest(read):
     mark = mark_of(read(csv(table()[:170])[:-4]).blocks)
     assert find_seen(read(csv(table())).blocks, [mark]).rows == 170
+
+
+@pytest.mark.parametrize(
+    ("names", "entry", "time"),
+    [
+        ("Name,Range,Gain", "ch{},10,1.0", False),
+        ("Channel,Range,Gain", "{},10,1.0", True),
+        ("Channel,Name,Range,Unit,Gain", "10{0},ch{0},10,V,1.0", True),
+    ],
+)
+@pytest.mark.parametrize("length", [2, 8])
+def test_a_list_of_channels_is_a_title_to_a_table_with_no_dates(read, names, entry, time, length):
+    frame = table().assign(time=np.arange(300) / 2)
+    text = csv(frame if time else frame[SENSORS])
+    result = read("\n".join([names, *map(entry.format, range(length)), "", text]))
+    assert list(result.values) == SENSORS
+    assert result.values["flow"].tolist() == frame["flow"].tolist()
+    assert not time or result.times.tolist() == frame["time"].tolist()
