@@ -8,7 +8,7 @@ import numpy as np
 from onlinesvdd.cli.console import InputError, listing
 from onlinesvdd.cli.options import Inputs
 from onlinesvdd.cli.reading.block import KEY, OFFSET, TAG, TIME, Block, as_text, mostly
-from onlinesvdd.cli.reading.cells import NumberReader, is_number, is_value
+from onlinesvdd.cli.reading.cells import NumberReader, is_number, is_value, is_word
 from onlinesvdd.cli.reading.names import (
     COUNTER,
     TIME_NAME,
@@ -21,6 +21,7 @@ from onlinesvdd.cli.reading.times import Times
 
 VALUE_NAME = re.compile(r"(?i)(.*\.)?_?(value|val|reading)$")
 TOTALS = r"(?i)^((grand )?totals?|sum|average|mean|min(imum)?|max(imum)?):?$"
+SUMS_UP = "it sums up other rows"
 TAKEN = "another role"
 STRAY_LINES = 5
 
@@ -37,6 +38,7 @@ class Roles:
         self.header: list[str] = []  # of the latest rows, and none at the start of a file
         self._counters: list[str] = []  # other times
         self._twins: list[str] = []  # other times, each of the sensors after it
+        self._opens_with_words = False  # in the first column
         self._spellings = Spellings()
 
     def stamp(self, block: Block, ahead: Iterable[Block]) -> None:
@@ -48,19 +50,15 @@ class Roles:
             self._read_options(block)
         self.numbers.observe(block, but=[self.key, self.tag])
         if not self.header or (block.fixed_columns and self.header != block.frame.columns):
-            if self.header and (lack := self._lack(block)):
-                return block.skip(np.ones(len(block), bool), f"it has no {lack}")
+            if self.header and (why := self._why_apart(block)):
+                return block.skip(np.ones(len(block), bool), why)
             if is_first or self.time.names:
                 self._find_time(block, ahead if is_first else [block])
             self.header = block.frame.columns
         if is_first:
             self._find_others(block)
-        labels = block.frame.to_series()
-        if block.fixed_columns and not self.key and re.match(TOTALS, str(labels[-1])):
-            once = labels.is_unique() & (len(block) > 2)  # "max" in other rows too is a mode
-            untimed = block.column(self.time.names[-1]).is_null() if self.time.names else once
-            totals = (labels.str.contains(TOTALS) & untimed).fill_null(False)
-            block.skip(totals, "it sums up other rows")
+        if block.fixed_columns and not self.key:
+            self._skip_totals(block)
         if self.time.names and block:
             self.time.stamp(block, [] if self.inputs.time or self.tag else self._twins)
         for name, role in ((self.key, KEY), (self.tag, TAG)):
@@ -100,14 +98,31 @@ class Roles:
         has_number = any(is_number(str(cell)) for row in block.frame.iter_rows() for cell in row)
         return not has_number or bool(lacking and block.lines[-1] <= STRAY_LINES)
 
-    def _lack(self, block: Block) -> str:
-        """A summary below the table has no time, and a log of alarms has no readings."""
+    def _why_apart(self, block: Block) -> str:
+        """Return why the rows below a later header are a summary or a log of alarms, if so."""
         spare = self.spare(block)
         if not (set(self.time.names) <= set(block.frame.columns) or self.time.find(block, spare)):
-            return "time"
+            return "it has no time"
+        # With no times to tell by, a summary shows in a new first column that names each line.
+        labels = block.frame.to_series()
+        is_named = labels.name not in self.header and mostly(is_word, labels)
+        if is_named and labels.is_unique().all() and not (self.time.names or self.live):
+            return SUMS_UP
         names = (name for name in spare if not COUNTER.match(name))
         has_readings = any(n in self.header or mostly(is_value, block.frame[n]) for n in names)
-        return "" if has_readings or self.tag else "readings"
+        return "" if has_readings or self.tag else "it has no readings"
+
+    def _skip_totals(self, block: Block) -> None:
+        """Skip rows such as `Total,9600,375`. In a column of words, "max" may be a mode."""
+        labels = block.frame.to_series()
+        if not re.match(TOTALS, str(labels[-1])):
+            return
+        totals = labels.str.contains(TOTALS)
+        if self.time.names:
+            totals &= block.column(self.time.names[-1]).is_null()
+        elif self._opens_with_words:
+            totals &= labels.is_unique() & (len(block) > 2)
+        block.skip(totals.fill_null(False), SUMS_UP)
 
     def _read_options(self, block: Block) -> None:
         inputs = self.inputs
@@ -140,6 +155,7 @@ class Roles:
 
     def _find_others(self, block: Block) -> None:
         """Find the other times, and the readings of a long table."""
+        self._opens_with_words = not mostly(is_value, block.frame.to_series())
         # In another place than the first, a number or a scan may be a reading.
         self._counters += [name for name in self.names[:1] if fold(name) in ("number", "scan")]
         for column in block.frame:

@@ -26,6 +26,7 @@ DAY_ZERO = r"^(1899-12-3[01]|12/3[01]/1899|3[01][./]12[./]1899|1900-01-0[01])([ 
 ODD_CLOCK = r"^(?!\d{6}$)\d+$"  # a number that may count hours, minutes or seconds
 SPLIT_DAYS = ("%Y %m %d", "%Y %j")
 SPLIT_HOURS = ("%H %M %S.%f", "%H %M", "%H%M", "%H")
+FOOTER_ROWS = 10
 
 
 class Times:
@@ -199,9 +200,17 @@ class Times:
             block.add(OFFSET, dates.offsets(cells).forward_fill().fill_null(0))
         if np.isnan(read).any():
             wrong = (cells.is_not_null() & pl.Series(np.isnan(read))) | seconds.is_nan()
+            wrong |= self._footer(block, read, cells.is_null() & ~wrong)
             self.n_untimed += int((cells.is_null() & ~wrong).sum())
             bad = as_text(cells.filter(wrong))
             block.skip(wrong, (f"{c[:40]!r} is not a time" if c else "it has no time" for c in bad))
+
+    def _footer(self, block: Block, read: np.ndarray, untimed: pl.Series) -> pl.Series:
+        """Mark the few rows below a file's last time, as its totals, if all others have a time."""
+        start = np.flatnonzero(~np.isnan(read)).max(initial=-1) + 1
+        is_habit = self.n_untimed or untimed[:start].any()
+        is_footer = block.done == 1 and len(block) - start <= FOOTER_ROWS and not is_habit
+        return pl.Series(np.arange(len(block)) >= start) & (is_footer and block.fixed_columns)
 
     def _is_dated(self, column: pl.Series) -> bool:
         named = TIME_NAME.search(column.name)  # 20240131 is a date only under such a name

@@ -63,8 +63,34 @@ def test_units_of_many_shapes(read, unit):
     assert read(f"a,b\n1.5{unit},1e3\n-2.5e-1{unit},2e3\n").values["a"].tolist() == [1.5, -0.25]
 
 
-def test_a_row_of_totals_is_skipped_in_a_table_with_no_time(read):
-    assert read(csv(FRAME[SENSORS]) + "Total,1,2\n").skipped == [302]
+@pytest.mark.parametrize("end", ["\n", ""])
+@pytest.mark.parametrize(
+    ("footer", "skipped"),
+    [
+        ("Total,1,2", [302]),
+        ("Channel,Min,Mean,Max\nflow,1,2,3\nrpm,4,5,6", [303, 304]),
+        (f"Statistic,{','.join(SENSORS)}\nCount,300,300,300\nSum,9600,375,435000", [303, 304]),
+    ],
+)
+def test_totals_are_skipped_in_a_table_with_no_time(read, any_blocks, footer, skipped, end):
+    got = read(csv(FRAME[SENSORS]) + footer + end)
+    assert got.skipped == skipped
+    assert_array_equal(list(got.values.values()), FRAME[SENSORS].T)
+
+
+@pytest.mark.parametrize("end", ["\n", ""])
+@pytest.mark.parametrize("above", [[], ["Totals"], ["Totals,,,"], [",32,1.25,1450"]])
+def test_totals_with_no_label_are_skipped_below_the_last_time(read, any_blocks, above, end):
+    got = read(csv(FRAME) + "\n".join([*above, ",9600,375,435000"]) + end)
+    assert got.skipped == list(range(302, 303 + len(above)))
+    assert_array_equal(list(got.values.values()), FRAME[SENSORS].T)
+
+
+@pytest.mark.parametrize("every", [5, 300])
+def test_a_logger_that_stamps_some_rows_loses_none_at_the_end(read, any_blocks, every):
+    got = read(csv(FRAME.assign(time=FRAME["time"][::every])))
+    assert not got.skipped
+    assert_array_equal(list(got.values.values()), FRAME[SENSORS].T)
 
 
 def test_sensors_named_by_number_follow_their_header(read):
