@@ -11,7 +11,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_min,
     lane_sum,
     load,
-    minimum,
     splat,
     store,
     where,
@@ -188,9 +187,9 @@ class Clusters(Ball):
         least = splat(math.inf)
         which = splat(float(NONE))
         for i in range(0, window.extent, LANES):
-            distances = minimum(squared_distances(points, i, point, n_features), LARGEST)
+            distances = min(LARGEST, squared_distances(points, i, point, n_features))
             store(link, i, where(distances < load(gap, i), float(slot), load(link, i)))
-            distances = minimum(distances, load(gap, i))
+            distances = min(load(gap, i), distances)
             store(gap, i, distances)
             nearer = (distances < least) & (load(waiting, i) > 0.0)
             least = where(nearer, distances, least)
@@ -223,7 +222,7 @@ class Clusters(Ball):
         least = splat(math.inf)
         which = splat(0.0)
         for i in range(0, window.extent, LANES):
-            distances = minimum(squared_distances(points, i, point, window.n_features), LARGEST)
+            distances = min(LARGEST, squared_distances(points, i, point, window.n_features))
             nearer = (distances < least) & (load(tags, i) > 0.0)
             least = where(nearer, distances, least)
             which = where(nearer, load(tags, i), which)

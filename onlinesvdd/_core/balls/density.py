@@ -6,17 +6,7 @@ from onlinesvdd._core.balls.neighbours import Neighbours
 from onlinesvdd._core.balls.quantile import upper_quantile
 from onlinesvdd._core.balls.search import TOLERANCE_ROUNDS, RootSearch, SearchedBall
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.simd import (
-    LANES,
-    dot,
-    lane_max,
-    lane_sum,
-    load,
-    maximum,
-    splat,
-    store,
-    where,
-)
+from onlinesvdd._core.compiler.simd import LANES, dot, lane_max, lane_sum, load, splat, store, where
 from onlinesvdd._core.compiler.struct import Vector, grown, struct
 
 TIE = 1 - 1e-9  # distances this near each other are equal, in whatever order they were summed
@@ -101,7 +91,7 @@ class DensityBall(SearchedBall):
         weights = self.window.weights
         largest = splat(0.0)
         for i in range(0, self.window.extent, LANES):
-            largest = maximum(largest, where(load(weights, i) > 0.0, load(tags, i), 0.0))
+            largest = max(where(load(weights, i) > 0.0, load(tags, i), 0.0), largest)
         self.largest_density = lane_max(largest)
         for _ in range(TOLERANCE_ROUNDS):
             if self.kernel.is_radial():

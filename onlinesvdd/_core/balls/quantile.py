@@ -3,17 +3,7 @@
 import math
 
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.simd import (
-    LANES,
-    lane_max,
-    lane_min,
-    lane_sum,
-    load,
-    maximum,
-    minimum,
-    splat,
-    where,
-)
+from onlinesvdd._core.compiler.simd import LANES, lane_max, lane_min, lane_sum, load, splat, where
 from onlinesvdd._core.compiler.struct import Vector
 
 SINGLE_STEPS = 4
@@ -31,8 +21,8 @@ def split_at(
         value = load(values, i)
         is_above = value > pivot
         weight += where(is_above, load(weights, i), 0.0)
-        below = maximum(below, where(is_above, -math.inf, value))
-        above = minimum(above, where(is_above, value, math.inf))
+        below = max(where(is_above, -math.inf, value), below)
+        above = min(where(is_above, value, math.inf), above)
     return lane_sum(weight), lane_max(below), lane_min(above)
 
 

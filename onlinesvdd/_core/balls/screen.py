@@ -24,8 +24,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_min,
     lane_sum,
     load,
-    maximum,
-    minimum,
     padded,
     splat,
     store,
@@ -332,8 +330,8 @@ class Screen(Struct):
             caps = load(whole.upper, i)
             gradients = where(caps > 0.0, self.gradients(i), -math.inf)
             store(levels, i, gradients)
-            rising = maximum(where(weights < caps, gradients, -math.inf), rising)
-            falling = minimum(where(weights > 0.0, gradients, math.inf), falling)
+            rising = max(rising, where(weights < caps, gradients, -math.inf))
+            falling = min(falling, where(weights > 0.0, gradients, math.inf))
         highest_rising = lane_max(rising)
         lowest_falling = lane_min(falling)
         if total == 0:

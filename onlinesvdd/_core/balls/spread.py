@@ -2,7 +2,7 @@
 
 from onlinesvdd._core.balls.ball import Ball
 from onlinesvdd._core.compiler.jit import entry
-from onlinesvdd._core.compiler.simd import LANES, lane_sum, load, minimum, splat
+from onlinesvdd._core.compiler.simd import LANES, lane_sum, load, splat
 from onlinesvdd._core.compiler.struct import Vector
 from onlinesvdd._core.sliding.model import LARGEST
 from onlinesvdd._core.solver.kernels import LAPLACIAN, LINEAR
@@ -28,7 +28,7 @@ def spread_by_feature(ball: Ball, out: Vector) -> None:
             total = splat(0.0)
             for i in range(0, gram.n_support, LANES):
                 gap = abs(load(points, (j, i)) - point[j])
-                term = minimum(gap if kind == LAPLACIAN else gap * gap, LARGEST)
+                term = min(LARGEST, gap if kind == LAPLACIAN else gap * gap)
                 term = term if kind == LINEAR else term * load(row, i)
                 total += term * (load(weights, i) * (1 / ball.total))
             out[j] += unit * lane_sum(total) * (weights[position] / ball.total)

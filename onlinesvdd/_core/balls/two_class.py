@@ -11,8 +11,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_min,
     lane_sum,
     load,
-    maximum,
-    minimum,
     splat,
     store,
     where,
@@ -225,7 +223,7 @@ class TwoClassBall(SearchedBall):
     def sum_of_negatives(self, values: Vector) -> float:
         total = splat(0.0)
         for i in range(0, self.window.extent, LANES):
-            total += minimum(load(values, i), 0.0)
+            total += min(0.0, load(values, i))
         return lane_sum(total)
 
     @jit
@@ -269,12 +267,12 @@ class TwoClassBall(SearchedBall):
             cap = load(caps, i)
             weight = load(weights, i)
             gradient = qp.half_gradients(i) * 2.0
-            slack = minimum(abs(cap) * 0.25, crumb)
+            slack = min(crumb, abs(cap) * 0.25)
             member = abs(cap) > 0.0
-            can_rise = member & (maximum(cap, 0.0) - weight > slack)
-            can_fall = member & (weight - minimum(cap, 0.0) > slack)
-            low = maximum(low, where(can_rise, gradient, -math.inf))
-            high = minimum(high, where(can_fall, gradient, math.inf))
+            can_rise = member & (max(0.0, cap) - weight > slack)
+            can_fall = member & (weight - min(0.0, cap) > slack)
+            low = max(where(can_rise, gradient, -math.inf), low)
+            high = min(where(can_fall, gradient, math.inf), high)
         return lane_max(low) / scale + shift, lane_min(high) / scale + shift
 
     @jit
@@ -289,7 +287,7 @@ class TwoClassBall(SearchedBall):
         if not 0 < rho < 1:
             return self.radius2, 1 - 2 * closeness + self.center_norm2
         for i in range(0, gram.n_support, LANES):
-            against -= minimum(load(gram.support_weights, i), 0.0) * load(gram.probe_row, i)
+            against -= min(0.0, load(gram.support_weights, i)) * load(gram.probe_row, i)
         knee = min(lane_sum(against) / self.total, rho) * KNEE
         if closeness >= knee or knee < UNDERFLOW:
             return self.log_radius, -self.log_closeness()

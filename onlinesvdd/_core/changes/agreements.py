@@ -3,16 +3,7 @@
 from onlinesvdd._core.changes.ball_pair import BallPair
 from onlinesvdd._core.changes.contrasts import KINDS, LEVEL, SPREAD, explained_share
 from onlinesvdd._core.compiler.jit import jit
-from onlinesvdd._core.compiler.simd import (
-    LANES,
-    Lanes,
-    lane_max,
-    load,
-    maximum,
-    padded,
-    splat,
-    store,
-)
+from onlinesvdd._core.compiler.simd import LANES, Lanes, lane_max, load, padded, splat, store
 from onlinesvdd._core.compiler.struct import Matrix, Struct, Vector, grown, struct
 
 MOST_FEATURES = 128  # the work is quadratic; with more, only the kernel sees such a change
@@ -113,5 +104,5 @@ class Agreements(Struct):
                 share = explained_share(
                     load(self.difference, (j, k)), total, squares, size, AGREEMENT_FLOOR
                 )
-                largest = maximum(largest, share * load(self.efficiency, (j, k)))
+                largest = max(share * load(self.efficiency, (j, k)), largest)
         return lane_max(largest)

@@ -16,7 +16,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_max,
     lane_sum,
     load,
-    maximum,
     padded,
     splat,
     store,
@@ -160,8 +159,8 @@ class Contrasts(Struct):
             share = explained_share(
                 load(self.difference, c), total, squares, self.size, LEAST_VARIANCE
             )
-            strongest = maximum(strongest, share * load(self.efficiency, c))
-            uneven = maximum(uneven, share * load(self.watched, c))
+            strongest = max(share * load(self.efficiency, c), strongest)
+            uneven = max(share * load(self.watched, c), uneven)
         self.strongest = lane_max(strongest)
         self.is_uneven = 2 * self.size * lane_max(uneven) > UNEVEN**2
 

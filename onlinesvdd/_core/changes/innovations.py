@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.simd import LANES, load, maximum, minimum, splat, store
+from onlinesvdd._core.compiler.simd import LANES, load, splat, store
 from onlinesvdd._core.compiler.struct import Struct, Vector, grown, struct, zeros
 
 CLIP = 3.0  # in standard deviations
@@ -163,7 +163,7 @@ class Innovations(Struct):
             agreement += smoothed * value
             total += value * value
             smoothed = memory * smoothed + (1.0 - memory) * value
-        gain = minimum(maximum(agreement / energy, 0.0), 1.0)
+        gain = min(1.0, max(0.0, agreement / energy))
         store(self.gains, 0, gain)
         store(self.energies, 0, energy)
         store(self.errors, 0, total + gain * (gain * energy - agreement * 2.0))

@@ -2,7 +2,8 @@
 
 Loops over `Lanes` have no remainder to handle, so arrays are `padded` to a whole number of them.
 Arithmetic, comparisons, bitwise logic, `abs`, `min`, `max`, `math.sqrt` and `math.log` work lane by
-lane. A number or a bool stands for all lanes, and in arithmetic a mask counts as 0 and 1.
+lane. A number or a bool stands for all lanes, and in arithmetic a mask counts as 0 and 1. As in
+Python, `min` and `max` give their first argument if either is NaN.
 
 An array of float32 gives "rough" lanes: twice as many, with arithmetic and `lane_sum` alone.
 """
@@ -268,18 +269,6 @@ def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
         return builder.select(args[0], *choices)
 
     return kind(mask, a, b), generate
-
-
-@extending.intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
-    """The larger of each pair; `b` if either is NaN."""
-    return _lanes(a, b), _lowering(_larger, lambda *_: _lanes)
-
-
-@extending.intrinsic
-def minimum(_: Any, a: Any, b: Any) -> Any:
-    """The smaller of each pair; `b` if either is NaN."""
-    return _lanes(a, b), _lowering(_smaller, lambda *_: _lanes)
 
 
 @extending.intrinsic

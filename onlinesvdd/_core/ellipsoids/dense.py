@@ -9,8 +9,6 @@ from onlinesvdd._core.compiler.simd import (
     count_from,
     lane_sum,
     load,
-    maximum,
-    minimum,
     padded,
     splat,
     store,
@@ -45,7 +43,7 @@ def four_products(
 @jit
 def clipped(values: Lanes, limit: float) -> Lanes:
     """Clip to [-limit, limit]. NaN, which only an overflow makes, becomes the limit."""
-    return maximum(minimum(values, limit), -limit)
+    return max(-limit, min(limit, values))
 
 
 @jit

@@ -13,8 +13,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_min,
     lane_sum,
     load,
-    maximum,
-    minimum,
     splat,
     store,
     where,
@@ -34,8 +32,8 @@ def kkt_interval(weights: Vector, caps: Vector, gradient: Vector, size: int) -> 
         weight = load(weights, i)
         value = load(gradient, i)
         counts = count_from(i) < size
-        low = maximum(low, where(counts & (weight < load(caps, i)), value, -math.inf))
-        high = minimum(high, where(counts & (weight > 0.0), value, math.inf))
+        low = max(where(counts & (weight < load(caps, i)), value, -math.inf), low)
+        high = min(where(counts & (weight > 0.0), value, math.inf), high)
     return lane_max(low), lane_min(high)
 
 
@@ -79,9 +77,9 @@ class Dual(Struct):
         change = splat(0.0)
         for i in range(0, self.extent, LANES):
             old = load(weights, i)
-            cap = minimum(load(sample_weights, i) * unit, NO_CAP)
+            cap = min(NO_CAP, load(sample_weights, i) * unit)
             capped = (load(caps, i) > 0.0) & (old >= load(caps, i)) & (cap < old * 2.0)
-            new = where(capped, cap, minimum(old, cap))
+            new = where(capped, cap, min(cap, old))
             store(weights, i, new)
             store(caps, i, cap)
             change += abs(new - old)
@@ -100,8 +98,8 @@ class Dual(Struct):
             distance = load(distances, i)
             can_rise = weight < load(caps, i)
             can_fall = weight > 0.0
-            low = maximum(low, where(can_rise, distance, -math.inf))
-            high = minimum(high, where(can_fall, distance, math.inf))
+            low = max(where(can_rise, distance, -math.inf), low)
+            high = min(where(can_fall, distance, math.inf), high)
             mass += weight
             moment += weight * distance
             n_free += where(can_rise & can_fall, 1.0, 0.0)

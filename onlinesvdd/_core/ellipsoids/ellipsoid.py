@@ -9,8 +9,6 @@ from onlinesvdd._core.compiler.simd import (
     Lanes,
     lane_max,
     load,
-    maximum,
-    minimum,
     padded,
     splat,
     store,
@@ -109,7 +107,7 @@ class Ellipsoid(LogDet):
         center = self.center
         for j in range(self.window.n_features):
             store(tile, (j, 0), load(columns, (j, i)) - center[j])
-        return minimum(self.factor.whiten(tile, 0), LARGEST)
+        return min(LARGEST, self.factor.whiten(tile, 0))
 
     @jit
     def query_distance(self) -> float:
@@ -255,6 +253,6 @@ class Ellipsoid(LogDet):
             along = splat(0.0)
             for j in range(d):
                 along += load(tile, (j, 0)) * (row[j] / largest)
-            store(tile, (0, 0), maximum(along * along / length, 0.0))
+            store(tile, (0, 0), max(0.0, along * along / length))
             for j in range(k, min(k + LANES, d)):
                 self.window.shares[j] = tile[0, j - k]

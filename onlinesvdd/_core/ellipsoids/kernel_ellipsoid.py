@@ -15,8 +15,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_bits,
     lane_max,
     load,
-    maximum,
-    minimum,
     splat,
     store,
     where,
@@ -99,7 +97,7 @@ class KernelEllipsoid(LogDet):
             largest = splat(0.0)
             for i in range(0, self.window.extent, LANES):
                 counts = load(self.window.weights, i) > 0.0
-                largest = maximum(largest, where(counts, load(self.own_values, i), 0.0))
+                largest = max(where(counts, load(self.own_values, i), 0.0), largest)
         self.largest_value = lane_max(largest)
         ridge = self.ridge
         if ridge < LEAST_RIDGE * self.largest_value:
@@ -126,7 +124,7 @@ class KernelEllipsoid(LogDet):
         for a in range(self.factor.size):
             store(rows, (a, i), (load(rows, (a, i)) - closeness + shifts[a]) * roots[a])
         own = (own_values - closeness * 2.0 + self.center_norm2) * (1 / self.used_ridge)
-        return minimum(own - self.factor.whiten(rows, i), LARGEST)
+        return min(LARGEST, own - self.factor.whiten(rows, i))
 
     @jit
     def checked(self, distances: Lanes, own_values: Lanes) -> Lanes:
@@ -134,7 +132,7 @@ class KernelEllipsoid(LogDet):
             slack = (own_values + self.largest_value) * (NOT_SEMIDEFINITE / self.used_ridge)
             if lane_bits(distances + slack < 0.0):
                 raise ValueError("the kernel is not positive semidefinite: is it a distance?")
-        return maximum(distances, 0.0)
+        return max(0.0, distances)
 
     @jit
     def query_lanes(self, own_value: float) -> Lanes:
@@ -235,7 +233,7 @@ class KernelEllipsoid(LogDet):
         log_det = self.factor.factorise(size)
         for k in range(0, pool.size, LANES):
             distances = self.distances(whitened, k, load(self.packed_own_values, k))
-            store(pool.distances, k, maximum(distances, 0.0))
+            store(pool.distances, k, max(0.0, distances))
         return log_det
 
     @jit

@@ -13,8 +13,6 @@ from onlinesvdd._core.compiler.simd import (
     ROUGH_LANES,
     lane_sum,
     load,
-    maximum,
-    minimum,
     padded,
     splat,
     store,
@@ -85,7 +83,7 @@ class RoughQP(Struct):
             for k in range(0, self.hessian.width, LANES):
                 wanted = load(weights, k) + (load(gradient, k) - mu) * length
                 cap = load(caps, k)
-                clipped = minimum(maximum(wanted, 0.0), cap)
+                clipped = min(cap, max(0.0, wanted))
                 store(trial, k, clipped)
                 mass += clipped
                 n_free += where((wanted > 0.0) & (wanted < cap), 1.0, 0.0)

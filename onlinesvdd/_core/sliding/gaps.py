@@ -13,7 +13,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_min,
     lane_sum,
     load,
-    minimum,
     splat,
     store,
     where,
@@ -114,8 +113,8 @@ class Gaps(Struct):
                 second += next_gap * next_gap
             store(distances, i, first)
             store(distances, i + LANES, second)
-            least = minimum(least, first + load(self.exile, i))
-            least = minimum(least, second + load(self.exile, i + LANES))
+            least = min(first + load(self.exile, i), least)
+            least = min(second + load(self.exile, i + LANES), least)
         return lane_min(least)
 
     @jit
@@ -147,7 +146,7 @@ class Gaps(Struct):
             # the distance to the tenth neighbour, at a fraction of the cost.
             least = splat(math.inf)
             for i in range(0, SAMPLE, LANES):
-                least = minimum(least, load(distances, i) + load(self.exile, i))
+                least = min(load(distances, i) + load(self.exile, i), least)
             work[a] = lane_min(least)
             self.isolation[a] = work[SAMPLE + a] = lane_median(least, distances)
         rank = int(CORE * count)

@@ -3,17 +3,7 @@
 import math
 
 from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.simd import (
-    LANES,
-    lane_max,
-    lane_min,
-    lane_sum,
-    load,
-    maximum,
-    minimum,
-    splat,
-    where,
-)
+from onlinesvdd._core.compiler.simd import LANES, lane_max, lane_min, lane_sum, load, splat, where
 from onlinesvdd._core.sliding.window import Window
 
 FLAT = 1e-14  # a spread below this share of the level is rounding
@@ -47,8 +37,8 @@ def moments(window: Window, j: int, low: float, high: float) -> tuple[float, flo
         value = load(points, (j, i))
         weight = load(weights, i) * load(measured, (j, i))
         used = (weight > 0.0) & (value >= low) & (value <= high)
-        least = minimum(least, where(used, value, math.inf))
-        most = maximum(most, where(used, value, -math.inf))
+        least = min(where(used, value, math.inf), least)
+        most = max(where(used, value, -math.inf), most)
         count += where(used, 1.0, 0.0)
         total += where(used, weight, 0.0)
     low = lane_min(least)
@@ -210,7 +200,7 @@ def wake_sparse_features(window: Window, scales: bool) -> None:
         if window.is_flat[j] and value != 0 and window.offset[j] == 0:
             largest = splat(0.0)
             for i in range(0, window.extent, LANES):
-                largest = maximum(largest, abs(load(window.points, (j, i))))
+                largest = max(abs(load(window.points, (j, i))), largest)
             if lane_max(largest) == 0:
                 window.mean[j] = value / (count + 1)
                 window.spread[j] = max(abs(value) * (math.sqrt(count) / (count + 1)), 1e-300)

@@ -10,7 +10,7 @@ import math
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.simd import LANES, lane_bits, lane_max, load, maximum
+from onlinesvdd._core.compiler.simd import LANES, lane_bits, lane_max, load
 from onlinesvdd._core.compiler.struct import Matrix, call_python, struct
 from onlinesvdd._core.solver.kernels import Kernel
 from onlinesvdd._core.solver.precision import MixedPrecision
@@ -273,7 +273,7 @@ class BoxQP(MixedPrecision):
         # An infinite limit admits nothing, as the difference is then NaN or negative.
         rise = load(self.lane_low, 0) - above
         fall = below - load(self.lane_high, 0)
-        worst = lane_max(maximum(rise, maximum(fall, -1.0)))
+        worst = lane_max(max(max(-1.0, fall), rise))
         if worst < 0:
             return False
         rising = lane_bits(rise >= worst)

@@ -1,7 +1,7 @@
 """The solver's matrix Q, and its product with the weights."""
 
 from onlinesvdd._core.compiler.jit import entry, jit
-from onlinesvdd._core.compiler.simd import LANES, dot, lane_max, load, maximum, splat, where
+from onlinesvdd._core.compiler.simd import LANES, dot, lane_max, load, splat, where
 from onlinesvdd._core.compiler.struct import Indices, Matrix, Vector, grown, struct
 from onlinesvdd._core.solver.columns import SCRATCH, add_rows
 from onlinesvdd._core.solver.kernels import CALLABLE, RBF
@@ -38,7 +38,7 @@ class Gram(RoughColumns):
             factor = load(multiplier, i)
             extra = load(lift, i)
             entry = where(own > 0.0, own * factor * factor + extra * extra, 0.0)
-            largest = maximum(largest, entry)
+            largest = max(entry, largest)
         return lane_max(largest)
 
     @jit
@@ -48,7 +48,7 @@ class Gram(RoughColumns):
         diagonal = self.diagonal
         largest = splat(0.0)
         for i in range(0, self.extent, LANES):
-            largest = maximum(largest, load(diagonal, i))
+            largest = max(load(diagonal, i), largest)
         return lane_max(largest)
 
     @entry

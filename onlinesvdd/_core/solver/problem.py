@@ -16,8 +16,6 @@ from onlinesvdd._core.compiler.simd import (
     lane_min,
     lane_sum,
     load,
-    maximum,
-    minimum,
     splat,
     store,
 )
@@ -117,8 +115,8 @@ class Problem(Struct):
         for i in range(0, self.gram.extent, LANES):
             half = self.half_gradients(i)
             ways = load(way, i)
-            low = maximum(minimum(half, ways), low)
-            high = minimum(maximum(half, ways), high)
+            low = max(low, min(ways, half))
+            high = min(high, max(ways, half))
         low += low
         high += high
         store(self.lane_low, 0, low)
