@@ -97,7 +97,9 @@ class NumberReader:
 
     def _read_odd(self, cells: pl.Series, lines: np.ndarray) -> np.ndarray:
         name = cells.name
-        values, units, unclear = self._parse(cells)
+        spellings = cells.unique()  # a text column has few
+        which = cells.replace_strict(spellings, pl.int_range(len(spellings), eager=True)).cast(int)
+        values, units, unclear = (read.gather(which) for read in self._parse(spellings))
         if (is_new := name not in self.units) and values.count():
             is_terse = not cells.filter(values.is_not_null()).str.contains(r"[\s.,]").any()
             are_codes = is_terse and units.drop_nulls().n_unique() > 1  # 1A, 1B

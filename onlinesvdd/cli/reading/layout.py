@@ -85,7 +85,8 @@ def find_layout(records: pl.DataFrame, complete: bool, before: Layout | None) ->
     # The rows may end in a separator that the header lacks.
     fitting = [line for line in above if fits(line, width) or valued[-1] < len(line) == width - 1]
     header = _best_header(fitting) if fitting else next(filter(is_text, above[-1:]), [])
-    ends = [at + 1 for at in range(first) if lines[at] in [header, *filter(is_text, fitting)]]
+    named = [header, *filter(is_text, fitting)]
+    ends = [at + 1 for at in range(first) if lines[at] in named]
     heading = records[: max(ends, default=first)]
     for line, below in pairwise(lines[: len(heading)]):
         if line[:1] == header[:1] and is_text(line) and _shape(below)[1:] == (dated, labelled):
@@ -200,7 +201,7 @@ def _without_units(line: Line) -> Line:
     """Blank a line of units, but for the names of its times."""
     cells = [cell for cell in line if cell and not TIMED.search(cell)]
     are_units = 2 * sum(bool(COMMON_UNIT.match(cell)) for cell in cells) > len(cells)
-    return ["" if are_units and cell in cells else cell for cell in line]
+    return [cell if TIMED.search(cell) else "" for cell in line] if are_units else line
 
 
 def _best_header(lines: list[Line]) -> Line:
@@ -208,7 +209,7 @@ def _best_header(lines: list[Line]) -> Line:
 
     def merit(line: Line) -> tuple[int, ...]:
         distinct = {cell for cell in line if cell and cell[0] not in "[("}
-        units = sum(bool(COMMON_UNIT.match(cell)) for cell in line if line not in below_dates)
+        units = 0 if line in below_dates else sum(bool(COMMON_UNIT.match(cell)) for cell in line)
         timed = any(map(TIMED.search, line))
         return len(distinct), sum(map(is_word, distinct)), line in lines, timed, -units
 
@@ -221,5 +222,8 @@ def _best_header(lines: list[Line]) -> Line:
 def _join(upper: Line, lower: Line) -> Line:
     """Put the name of its group, which merged cells give only once, before a name that repeats."""
     groups = pl.Series(upper).replace("", None).forward_fill().fill_null("")
-    cells = zip(groups, upper, lower, strict=False)
-    return [f"{g} {name}" if name and lower.count(name) > 1 else name or a for g, a, name in cells]
+    counts = Counter(lower)
+    return [
+        f"{group} {name}" if name and counts[name] > 1 else name or above
+        for group, above, name in zip(groups, upper, lower, strict=False)
+    ]

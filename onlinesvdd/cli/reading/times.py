@@ -200,8 +200,9 @@ class Times:
             block.add(OFFSET, dates.offsets(cells).forward_fill().fill_null(0))
         if np.isnan(read).any():
             wrong = (cells.is_not_null() & pl.Series(np.isnan(read))) | seconds.is_nan()
-            wrong |= self._footer(block, read, cells.is_null() & ~wrong)
-            self.n_untimed += int((cells.is_null() & ~wrong).sum())
+            untimed = cells.is_null() & ~wrong
+            wrong |= self._footer(block, read, untimed)
+            self.n_untimed += int((untimed & ~wrong).sum())
             bad = as_text(cells.filter(wrong))
             block.skip(wrong, (f"{c[:40]!r} is not a time" if c else "it has no time" for c in bad))
 
@@ -236,7 +237,8 @@ def _pattern_by_names(block: Block, names: list[str]) -> str:
     text = " ".join((cells | codes).values())
     text = text.replace("%Y", "%y") if len(cells[names[0]]) == 2 else text
     is_clear = codes and names[1:] and not re.search(ODD_CLOCK, text.split(" ")[-1])
-    return dates.pattern_of(text) if is_clear and "{" not in dates.pattern_of(text) else ""
+    pattern = dates.pattern_of(text) if is_clear else ""
+    return "" if "{" in pattern else pattern
 
 
 def _is_clock(column: pl.Series) -> bool:
