@@ -46,10 +46,16 @@ def fit(monitor: GuardedDetector, block: Block) -> None:
 
 
 def resume(monitor: GuardedDetector) -> None:
-    """Judge the next row, which may come at any time, at any phase, or from another machine."""
+    """End every warm-up, and judge the next row, whenever it comes."""
     core = monitor._guard
     core.age = max(core.age, core.warm_up)
     core.youth[:] = 0
+    break_off(monitor)
+
+
+def break_off(monitor: GuardedDetector) -> None:
+    """Let the next row come at any time, at any phase, or from another machine."""
+    core = monitor._guard
     core.clock.time = core.clock.doubted = math.nan
     core.is_after_seam = True
     monitor._awaited_since = math.nan

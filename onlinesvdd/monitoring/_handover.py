@@ -17,12 +17,7 @@ from onlinesvdd.monitoring._outages import Outages
 def begin_stream(monitor: GuardedDetector) -> None:
     """Keep what was learned, and forget the incidents, the row numbers and the clock."""
     core = monitor._guard
-    age = core.age
-    youth = core.youth.copy()
-    _fitting.resume(monitor)
-    core.age = age  # A warm-up that is not over goes on.
-    core.youth[:] = youth
-    core.clock.time = core.clock.doubted = math.nan
+    _fitting.break_off(monitor)  # A warm-up that is not over goes on.
     core.liveness.is_silent = False
     core.incident_id = 0
     _drop_evidence(core)
