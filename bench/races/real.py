@@ -48,10 +48,10 @@ def races() -> Iterator[timing.Race]:
     data = os.environ.get("ONLINESVDD_DATA")
     if not data:
         return
-    for family in datasets.FAMILIES:
-        yield race(family, datasets.load(data, family), SVDD().window_size, 3, REAL)
-    for family in datasets.FAMILIES:
-        files = [it for it in datasets.load(data, family) if len(it.frame) >= 1.5 * LONG_WINDOW]
-        if files:
+    families = {family: datasets.load(data, family) for family in datasets.FAMILIES}
+    for family, files in families.items():
+        yield race(family, files, SVDD().window_size, 3, REAL)
+    for family, files in families.items():
+        if long := [it for it in files if len(it.frame) >= 1.5 * LONG_WINDOW]:
             case = f"{family}, window {LONG_WINDOW:,}"
-            yield race(case, files[:LONG_FILES], LONG_WINDOW, None, LONG)
+            yield race(case, long[:LONG_FILES], LONG_WINDOW, None, LONG)
